@@ -1,0 +1,1 @@
+"""Data sets: renderers, loaders and splits."""

@@ -1,0 +1,19 @@
+import os
+
+import pytest
+
+os.environ["WANDB_MODE"] = "disabled"
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.fixture
+def egg():
+    """Real EGG, freshly initialised. Without it: a skip, or a failure under REQUIRE_EGG=1."""
+    try:
+        from egg import core
+    except ImportError as error:
+        if os.environ.get("REQUIRE_EGG") == "1":
+            pytest.fail(f"REQUIRE_EGG=1, but EGG can't be imported: {error}")
+        pytest.skip("needs EGG: pip install '.[egg]'")
+    core.init(params=["--random_seed=0", "--no_cuda"])
+    return core

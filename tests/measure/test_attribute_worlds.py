@@ -1,0 +1,54 @@
+from itertools import product
+
+import pytest
+
+from compolab.datasets.attributes import grid_world, read_world
+from compolab.errors import InputError
+
+
+@pytest.mark.parametrize(
+    ("n_values", "name"), [((50, 50), "X(50,2)"), ((3, 4, 5), "X(3x4x5)"), ((7,), "X(7,1)")]
+)
+def test_a_grid_lists_every_combination_in_order(n_values, name):
+    world = grid_world(n_values)
+    assert (world.name, world.n_values) == (name, n_values)
+    assert list(map(tuple, world.meanings)) == list(product(*map(range, n_values)))
+
+
+@pytest.mark.parametrize(
+    "n_values", [[1001, 1000], [2**32, 2**32], [10**400], [50] * 10**6, [], [0, 3], [-2, -2]]
+)
+def test_an_impossible_grid_names_both_flags(n_values):
+    with pytest.raises(InputError, match=r"--n_values .* --n_attributes"):
+        grid_world(n_values)
+
+
+@pytest.mark.parametrize(
+    "text", ["2 1\n10 0\n2 1\n", "\ufeff# Objects\r\n2\t1 \r\n\r\n10  0\r\n2 1"]
+)
+def test_egg_files_keep_their_order_and_duplicates(saved, text):
+    world = read_world(saved(text, "train.txt"))
+    assert world.name == "file:train.txt"
+    assert world.attributes == {"a0": ("2", "10"), "a1": ("0", "1")}
+    assert world.meanings.tolist() == [[0, 1], [1, 0], [0, 1]]
+
+
+def test_a_table_names_its_attributes(saved):
+    world = read_world(saved("Toys\nColour;Shape\nred;cube\nblue;cube\n", "toys.CSV"))
+    assert world.attributes == {"colour": ("blue", "red"), "shape": ("cube",)}
+    assert world.meanings.tolist() == [[1, 0], [0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("a.txt", "1 2\n\n3\n", "line 3: expected 2 values"),
+        ("a.txt", "1 0 . 0 1 . 1\n", "line 1: expected integers"),
+        ("a.txt", "\n", "is empty"),
+        ("a.csv", "0,1\n0,0\n1,0\n", "no header"),
+        ("a.csv", "Red,Cube\nRed,Ball\nBlue,Ball\n", "no header"),
+    ],
+)
+def test_a_bad_file_names_its_cause(saved, name, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read_world(saved(text, name))

@@ -6,8 +6,10 @@ import torch
 from torch import Tensor
 
 from compolab.errors import InputError
+from compolab.kernels.fused import fused_features, obstacle
 from compolab.kernels.portable import torch_features
 
+KERNELS = {"fused": fused_features, "torch": torch_features}
 SMALLEST_SIDE = 10
 
 
@@ -22,8 +24,14 @@ def conv_features(
     shift: float,
     kernel: str,
 ) -> Tensor:
-    """Features (R, B, N) of uint8 images (R, B, H, W, C), for a stack of R runs."""
-    return torch_features(images, w1, b1, w2, b2, scale, shift)
+    """Features (R, B, N) of uint8 images (R, B, H, W, C), for a stack of R runs.
+
+    Pixels enter as (x / 255 − shift) · scale. The weights are w1 (R, F, C, 3, 3), b1 (R, F),
+    w2 (R, F, F, 3, 3) and b2 (R, F). Both kernels order the features by row, column and filter.
+    """
+    if kernel not in KERNELS:
+        raise InputError(f"kernel must be fused or torch, not {kernel!r}")
+    return KERNELS[kernel](images, w1, b1, w2, b2, scale, shift)
 
 
 def n_features(image_shape: Sequence[int], filters: int) -> int:
@@ -45,6 +53,14 @@ def choose_kernel(
     requested: str, image_shape: Sequence[int], filters: int, device: torch.device | str
 ) -> tuple[str, str | None]:
     """The kernel to use, and the reason if "auto" had to fall back to torch."""
+    if requested not in ("auto", *KERNELS):
+        raise InputError(f"--kernel must be auto, fused or torch, not {requested!r}")
+    if requested == "torch":
+        return "torch", None
+    device = torch.device(device)
+    reason = obstacle(image_shape, filters, device)
+    if reason is None:
+        return "fused", None
     if requested == "fused":
-        raise InputError("--kernel fused isn't built: use --kernel auto")
-    return "torch", None
+        raise InputError(f"--kernel fused: {reason}; use --kernel auto")
+    return "torch", reason

@@ -1,0 +1,35 @@
+"""A log of strict JSON, a line per validation."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from compolab.engine import Callback, Interaction
+from compolab.files import strict_json
+from compolab.interactions import summarise
+
+
+class JsonLog(Callback):
+    """Writes EGG's `mode`, `epoch` and `loss` and the mean of each `aux` entry. NaN is null.
+
+    Args:
+        path: A file to append to.
+        echo: Whether to print each line too.
+    """
+
+    def __init__(self, path: str | Path | None = None, *, echo: bool = True) -> None:
+        self.path = None if path is None else Path(path)
+        self.echo = echo
+
+    def on_validation_end(self, loss: float, logs: Interaction, epoch: int) -> None:
+        self.write(summarise(loss, logs, epoch))
+
+    def write(self, record: dict[str, Any]) -> None:
+        line = strict_json(record)
+        if self.path is not None:
+            with self.path.open("ab") as log:
+                log.write(f"{line}\n".encode())
+                log.flush()
+                os.fsync(log.fileno())
+        if self.echo:
+            print(line, flush=True)

@@ -1,0 +1,15 @@
+"""The regulariser that keeps all symbols in use (Kuciński et al. 2021, appendix C.1)."""
+
+import math
+
+from torch import Tensor
+
+
+def kl_to_uniform(logits: Tensor) -> Tensor:
+    """KL(uniform ‖ softmax(logits)) in nats: (..., V) -> (...).
+
+    >>> import torch
+    >>> kl_to_uniform(torch.tensor([0.9, 0.1]).log())
+    tensor(0.5108)
+    """
+    return -logits.log_softmax(-1).mean(-1) - math.log(logits.shape[-1])

@@ -1,0 +1,94 @@
+"""Giving each run a folder: the one it had in an earlier sweep, or a new one."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from compolab.errors import InputError
+from compolab.experiments.sweep.grid import Cell, as_flags, canonical, check_size
+from compolab.experiments.sweep.manifest import Run
+from compolab.experiments.sweep.state import last_epoch
+
+
+def distinct_cells(cells: Iterable[Mapping[str, object]]) -> list[Cell]:
+    distinct: dict[frozenset[str], Cell] = {}
+    for given in cells:
+        cell = {name: canonical(name, value) for name, value in given.items()}
+        for name, flag in (("random_seed", "--seeds"), ("out_dir", "--out_dir")):
+            if name in cell:
+                raise InputError(f"the sweep sets each run's {name}: give the sweep {flag}")
+        distinct.setdefault(_identity(cell), cell)
+    return list(distinct.values())
+
+
+def place_runs(
+    directory: Path, earlier: Sequence[Run], cells: Sequence[Cell], seeds: Sequence[int]
+) -> list[Run]:
+    """The runs of `cells` × `seeds`. A lone `n_epochs` changes the length of an earlier run."""
+    check_size(len(cells) * len(seeds))
+    lengths_asked = Counter(_family(cell) for cell in cells)
+    relatives = defaultdict(list)
+    for run in earlier:
+        relatives[_family(run.options)].append(run)
+    homes = {_identity(run.options): run.folder.parent for run in earlier}
+    swept = _swept([*cells, *(run.options for run in earlier)])
+    taken = {path.name.casefold() for path in (*directory.glob("*"), *homes.values())}
+
+    runs = []
+    for cell in cells:
+        family = relatives[_family(cell)]
+        known = {run.seed: run for run in family if _identity(run.options) == _identity(cell)}
+        home = homes.get(_identity(cell))
+        family_homes = {run.folder.parent for run in family}
+        if lengths_asked[_family(cell)] == len(family_homes) == 1:
+            known, home = {run.seed: run for run in family}, family_homes.pop()
+        elif home and any(run.folder.parent == home and run.seed not in known for run in family):
+            home = None  # Some of its seeds have another length, and those folders are in use.
+        if home is None and not known.keys() >= set(seeds):
+            home = directory / _new_name(cell, swept, taken)
+        for seed in seeds:
+            if seed in known:
+                runs.append(_with_options(known[seed], cell))
+            elif home:
+                runs.append(Run(home / f"seed_{seed}", cell, seed))
+    return runs
+
+
+def _with_options(run: Run, cell: Cell) -> Run:
+    n_epochs = cell.get("n_epochs")
+    changed = n_epochs != run.options.get("n_epochs")
+    if changed and isinstance(n_epochs, int) and n_epochs < (reached := last_epoch(run)):
+        raise InputError(
+            f"--n_epochs {n_epochs} is less than the {reached} that {run.folder} has trained: "
+            "give at least that, or another --out_dir"
+        )
+    return replace(run, options=run.options | cell)
+
+
+def _identity(cell: Cell) -> frozenset[str]:
+    """Cells are the same if the game gets the same flags."""
+    return frozenset(as_flags(cell))
+
+
+def _family(cell: Cell) -> frozenset[str]:
+    """What cells that differ only in length have in common."""
+    return _identity(cell | {"n_epochs": False})
+
+
+def _swept(cells: Sequence[Cell]) -> set[str]:
+    names = {name for cell in cells for name in cell}
+    return {name for name in names if len({str(cell.get(name)) for cell in cells}) > 1}
+
+
+def _new_name(cell: Cell, swept: set[str], taken: set[str]) -> str:
+    shown = [name for name in cell if name in swept] or [n for n in cell if n != "n_epochs"]
+    label = ",".join(f"{name}={cell[name]}" for name in shown) or "defaults"
+    name = stem = re.sub(r"[^A-Za-z0-9=,.+-]", "_", label)[:100]
+    copies = 1
+    while name.casefold() in taken:  # Some file systems ignore case.
+        copies += 1
+        name = f"{stem}_{copies}"
+    taken.add(name.casefold())
+    return name

@@ -1,0 +1,80 @@
+"""How far a run has come, as its folder tells."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+
+from compolab.errors import InputError
+from compolab.experiments.sweep.manifest import LOG, Run
+from compolab.runs import METRICS, RunFolder
+
+_TAIL_BYTES = 16_384
+
+
+def is_settled(run: Run) -> bool:
+    """Whether training it again would change nothing: it finished, or its loss turned NaN."""
+    status = RunFolder(run.folder).status()
+    if status["state"] == "finished":
+        asked = run.options.get("n_epochs", 0)
+        # A stock game may stop early, so its status also has the length that it was given.
+        return isinstance(asked, int) and asked <= status.get("n_epochs", status.get("epoch", 0))
+    return status["state"] == "failed" and not status.get("crashed")
+
+
+def failure(run: Run) -> str | None:
+    """Why the run has no result, or None if it has one."""
+    status = RunFolder(run.folder).status()
+    if status["state"] == "failed":
+        return str(status.get("reason", "it failed"))
+    return None if is_settled(run) else "it did not finish"
+
+
+def last_epoch(run: Run) -> int:
+    for line in reversed(tail(run, METRICS)):
+        with suppress(ValueError, KeyError, TypeError):
+            return int(json.loads(line)["epoch"])
+    return 0
+
+
+def fraction_trained(run: Run) -> float:
+    folder = RunFolder(run.folder)
+    if not folder.started:
+        return 0.0
+    if is_settled(run):
+        return 1.0
+    n_epochs = (folder.config()["options"] | run.options).get("n_epochs")
+    return min(last_epoch(run) / n_epochs, 1.0) if isinstance(n_epochs, int) and n_epochs else 0.0
+
+
+def tail(run: Run, name: str) -> list[str]:
+    """The last lines of one of the run's files. The first of them may be cut."""
+    path = run.folder / name
+    if not path.is_file():
+        return []
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - _TAIL_BYTES))
+        return file.read().decode(errors="replace").splitlines()
+
+
+def log(run: Run, text: str) -> None:
+    run.folder.mkdir(parents=True, exist_ok=True)
+    with (run.folder / LOG).open("a", encoding="utf-8", errors="backslashreplace") as file:
+        print(text, file=file)
+
+
+def forget_crash(run: Run) -> None:
+    """Games leave failed runs alone, so a run that crashed is made unfinished again."""
+    folder = RunFolder(run.folder)
+    if folder.status().get("crashed"):
+        with folder.locked():
+            folder.set_status("unfinished")
+
+
+def record_crash(runs: Sequence[Run], reason: str) -> None:
+    """Fail those of `runs` that are not settled, unless another process is training them."""
+    for run in runs:
+        folder = RunFolder(run.folder)
+        if not is_settled(run):
+            log(run, f"Failed: {reason}")
+            with suppress(InputError), folder.locked():
+                folder.set_status("failed", epoch=last_epoch(run), reason=reason, crashed=True)

@@ -1,0 +1,69 @@
+"""A game that stacks runs of one --width and resumes them. Files such as `kill-1` mislead it."""
+
+import json
+import os
+import signal
+import time
+from pathlib import Path
+
+from compolab.errors import InputError, Parser
+from compolab.files import write_json
+from compolab.runs import RunFolder
+
+
+def parse(params):
+    parser = Parser()
+    parser.add_argument("--random_seed", type=int)
+    parser.add_argument("--out_dir")
+    parser.add_argument("--n_epochs", type=int, default=2)
+    parser.add_argument("--noise", type=float, default=0.0)
+    parser.add_argument("--width", type=int, default=1)
+    return parser.parse_args(params)
+
+
+def plan(params):
+    opts = parse(params)
+    if opts.noise > 1:
+        raise InputError("--noise must be at most 1")
+    return f"{opts.width} {opts.n_epochs}", 4
+
+
+def main(params):
+    main_many([params])
+
+
+def main_many(list_of_params):
+    runs = [parse(params) for params in list_of_params]
+    folders = [RunFolder(Path(run.out_dir)) for run in runs]
+    seeds = [run.random_seed for run in runs]
+    call = {"seeds": seeds, "pid": os.getpid(), "gpu": os.environ.get("CUDA_VISIBLE_DEVICES")}
+    with Path("calls.jsonl").open("a") as calls:
+        print(json.dumps(call), file=calls)
+    assert len({(run.width, run.n_epochs) for run in runs}) == 1
+    assert all(folder.status()["state"] != "failed" for folder in folders)
+
+    stack = [{"random_seed": run.random_seed, "noise": run.noise} for run in runs]
+    for slot, (run, folder) in enumerate(zip(runs, folders, strict=True)):
+        execution = (
+            folder.config()["execution"] if folder.started else {"stack": stack, "slot": slot}
+        )
+        config = {"format_version": 1, "options": vars(run), "execution": execution}
+        write_json(folder.path / "config.json", config)
+        folder.set_status("unfinished")
+
+    for epoch in range(len(folders[0].lines()) + 1, runs[0].n_epochs + 1):
+        for run, folder in zip(runs, folders, strict=True):
+            with (folder.path / "metrics.jsonl").open("a") as metrics:
+                print(json.dumps({"epoch": epoch, "noise": run.noise}), file=metrics)
+        if any(Path(f"kill-{seed}").exists() for seed in seeds):
+            os.kill(os.getpid(), signal.SIGKILL)
+        while any(Path(f"hang-{seed}").exists() for seed in seeds):
+            time.sleep(0.05)
+
+    for run, folder in zip(runs, folders, strict=True):
+        if Path(f"nan-{run.random_seed}").exists():
+            folder.set_status("failed", epoch=1, reason="the loss is NaN")
+        else:
+            folder.set_status("finished", epoch=run.n_epochs)
+    if any(folder.status()["state"] == "failed" for folder in folders):
+        raise SystemExit(1)

@@ -2,6 +2,7 @@
 
 import errno
 import hashlib
+import io
 import json
 import math
 import os
@@ -17,7 +18,7 @@ from rich.console import Console
 from rich.markup import escape
 from rich.progress import Progress
 
-from compolab.files import replacing, write_json
+from compolab.files import replacing, write_bytes, write_json
 
 FORMAT_VERSION = 1
 
@@ -86,6 +87,12 @@ def read_pixels(folder: Path) -> np.ndarray:
     """(N, H, W, C) uint8, read-only."""
     shape = tuple(json.loads((folder / "pixels.json").read_bytes())["shape"])
     return np.asarray(np.memmap(folder / "pixels.u8", np.uint8, "r", shape=shape))
+
+
+def write_array(path: Path, array: np.ndarray) -> None:
+    buffer = io.BytesIO()  # NumPy's own error for a full disk doesn't name the cause.
+    np.save(buffer, array)
+    write_bytes(path, buffer.getvalue())
 
 
 def cached_pixels(

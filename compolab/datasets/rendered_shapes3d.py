@@ -1,131 +1,67 @@
 """A likeness of Shapes3D that needs no download.
 
-Its 192,000 images show 480 geometries. The cache holds each geometry's floor, walls and object in
-every hue, and an image is the sum of three of these layers.
+Its 192,000 images show only 480 geometries, and a thin strip of an image seldom shows floor, wall
+and object at once. So the cache holds the distinct strips, and a batch is one gather from them.
 """
 
-import colorsys
+import hashlib
 from collections.abc import Iterator, Sequence
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 
-from compolab.datasets import raytrace as rt
-from compolab.datasets.cache import cached_pixels
+from compolab.datasets.cache import cached, read_pixels, write_array, write_pixels
 from compolab.datasets.features import combinations, keep_features
-from compolab.datasets.images import ImageSet, Layer
-from compolab.datasets.shapes3d_factors import (
-    HUES,
-    KEPT_HUES,
-    ORIENTATIONS,
-    SCALES,
-    SHAPES,
-    kept_values,
-)
+from compolab.datasets.images import ImageSet
+from compolab.datasets.shapes3d_factors import ORIENTATIONS, SCALES, SHAPES, kept_values
+from compolab.datasets.shapes3d_scene import SCENE_VERSION, SIZE, View, solids
 from compolab.datasets.world import World
 
 NAME = "rendered_shapes3d"
-SCENE_VERSION = 0
-"""Raise it with any change to the pixels, so that caches are drawn again."""
 
-SIZE = 64
-SUBPIXELS = 2
-CAMERA_DISTANCE, FIELD_OF_VIEW = 3.29, 50.7
-WALL_DISTANCE, WALL_HEIGHT = 4.65, 2.68
-SKY = np.array([153, 226, 249]) / 255
-LAMP = rt.vector(-1.5, 0.4, 8.4)
-
-_N_GEOMETRIES = len(SCALES) * len(SHAPES) * len(ORIENTATIONS)
-_LAYERS_PER_GEOMETRY = 2 * len(HUES) + KEPT_HUES
-_RGB = np.array([colorsys.hsv_to_rgb(hue, 1, 1) for hue in HUES]).round(6)
+_STRIP_HEIGHT = 2
+_EXPECTED_STRIPS = 570_000
+"""A round figure, for the progress bar and the check of free space."""
 
 
 def open_rendered_shapes3d(features: Sequence[str]) -> ImageSet:
     values = kept_values(NAME, features)
-    factors = combinations([len(names) for names in values.values()])
-    floor, wall, hue, scale, shape, orientation = factors.T
-    pixels = cached_pixels(
-        NAME, NAME, SCENE_VERSION, _all_layers(), _N_GEOMETRIES * _LAYERS_PER_GEOMETRY
-    )
-    first = ((orientation * len(SCALES) + scale) * len(SHAPES) + shape) * _LAYERS_PER_GEOMETRY
-    rows = (first + floor, first + len(HUES) + wall, first + 2 * len(HUES) + hue)
-    world = keep_features(World(NAME, values, factors), features)
-    return ImageSet(world, [Layer(pixels, layer_rows) for layer_rows in rows])
+    sizes = [len(names) for names in values.values()]
+    folder = cached(NAME, NAME, SCENE_VERSION, _build)
+    rows = np.asarray(np.load(folder / "rows.npy", mmap_mode="r"))[tuple(map(slice, sizes))]
+    world = keep_features(World(NAME, values, combinations(sizes)), features)
+    return ImageSet(world, read_pixels(folder), rows)
 
 
-def _all_layers() -> Iterator[np.ndarray]:
-    for orientation in ORIENTATIONS:
-        view = View(orientation)
-        for scale, shape in product(SCALES, SHAPES):
-            yield view.layers(solids(shape, scale))
+def _build(folder: Path) -> None:
+    sizes = [len(names) for names in kept_values(NAME, ["object_hue"]).values()]
+    rows = np.empty((*sizes, SIZE // _STRIP_HEIGHT), dtype=np.int32)
+    write_pixels(folder, NAME, _distinct_strips(rows), _EXPECTED_STRIPS)
+    write_array(folder / "rows.npy", rows)
 
 
-def solids(shape: str, scale: float) -> list[rt.Solid]:
-    r = 0.47 * scale
-    if shape == "cube":
-        return [rt.cube(r, r)]
-    if shape == "cylinder":
-        return [rt.cylinder(1.05 * r, 1.07 * r, 1.05 * r)]
-    if shape == "sphere":
-        return [rt.ellipsoid(1.21 * r, (1.21 * r,) * 3)]
-    caps = [rt.ellipsoid(height * r, (0.91 * r,) * 3) for height in (0.91, 2.81)]
-    return [rt.cylinder(1.86 * r, 0.91 * r, 0.95 * r), *caps]
+def _distinct_strips(rows: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield strips, and note their numbers in `rows`, which has the six factors' axes and K."""
+    count = 0
+    for orientation, degrees in enumerate(ORIENTATIONS):
+        view = View(degrees)
+        numbers: dict[bytes, np.ndarray] = {}
+        for scale, shape in product(range(len(SCALES)), range(len(SHAPES))):
+            layers = view.layers(solids(SHAPES[shape], SCALES[scale]))
+            for strip, top in enumerate(range(0, SIZE, _STRIP_HEIGHT)):
+                parts = [layer[:, top : top + _STRIP_HEIGHT] for layer in layers]
+                key = hashlib.sha256(b"".join(part.tobytes() for part in parts)).digest()
+                if key not in numbers:
+                    strips = _in_all_hues(parts)
+                    hues = strips.shape[:3]
+                    numbers[key] = count + np.arange(np.prod(hues)).reshape(hues)
+                    count += numbers[key].size
+                    yield strips.reshape(-1, *strips.shape[3:])
+                rows[..., scale, shape, orientation, strip] = numbers[key]
 
 
-class View:
-    """The empty room, seen from one orientation."""
-
-    def __init__(self, degrees: float) -> None:
-        self.camera = rt.turn(rt.vector(0, -CAMERA_DISTANCE, 1), np.radians(degrees))
-        self.forward = rt.turn(rt.vector(0, 1, 0), np.radians(degrees))
-        self.rays = rt.camera_rays(self.forward, FIELD_OF_VIEW, SIZE * SUBPIXELS)
-        # The floor, then the left, right and back walls, as planes: normal · point = offset.
-        normals = np.array([[0, 0, 1], [1, 0, 0], [-1, 0, 0], [0, -1, 0]], dtype=np.float32)
-        offsets = np.array([[0], *[[-WALL_DISTANCE]] * 3], dtype=np.float32)
-        approach = np.minimum(normals @ self.rays, -1e-9)
-        distances = (offsets - normals @ self.camera) / approach
-        plane = distances.argmin(axis=0)
-        self.points = self.camera + self.rays * distances.min(axis=0)
-        self.normals = normals[plane].T
-        self.floor = plane == 0
-        self.sky = self.points[2] > WALL_HEIGHT
-
-    def layers(self, shape: Sequence[rt.Solid]) -> np.ndarray:
-        """(24, H, W, 3) uint8: the floor in ten hues, walls and sky in ten, the object in four."""
-        distances, normals = rt.trace(shape, self.camera, self.rays)
-        covered = np.isfinite(distances)
-        points = self.points.copy()
-        points[:, covered] = self.camera + self.rays[:, covered] * distances[covered]
-        normals = np.where(covered, normals, self.normals)
-        shadowed = ~covered & (rt.trace(shape, LAMP, points - LAMP)[0] < 1)
-        brightness, gloss = self._shade(points, normals, shadowed)
-        floor = _paint(self.floor & ~covered, brightness, 0, _RGB)
-        walls = _paint(~self.floor & ~self.sky & ~covered, brightness, 0, _RGB)
-        walls += _to_pixels(self.sky & ~covered)[..., None] * SKY
-        thing = _paint(covered, brightness, gloss, _RGB[:KEPT_HUES])
-        # Rounding down keeps the sum of three layers within a byte.
-        return (np.concatenate([floor, walls, thing]) * 255 + 0.001).astype(np.uint8)
-
-    def _shade(
-        self, points: np.ndarray, normals: np.ndarray, shadowed: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        lamp = np.maximum(rt.dot(normals, rt.unit(LAMP - points)), 0) * ~shadowed
-        facing = np.maximum(-rt.dot(normals, self.forward), 0)
-        return 0.33 + 0.6 * facing + 0.8 * lamp, 0.1 * lamp
-
-
-def _paint(
-    region: np.ndarray, brightness: np.ndarray, gloss: np.ndarray | float, colours: np.ndarray
-) -> np.ndarray:
-    """(K, H, W, 3): the region in each of K colours, and black elsewhere."""
-    # The hues' channels take only six levels, so each level is shaded once.
-    levels, level = np.unique(colours, return_inverse=True)
-    shaded = np.minimum(levels.astype(np.float32)[:, None] * brightness + gloss, 1) * region
-    return _to_pixels(shaded)[level].transpose(0, 2, 3, 1)
-
-
-def _to_pixels(samples: np.ndarray) -> np.ndarray:
-    """(..., P) -> (..., H, W): the mean of each pixel's rays."""
-    grid = samples.astype(np.float32).reshape(*samples.shape[:-1], SIZE, SUBPIXELS, SIZE, SUBPIXELS)
-    corners = product(range(SUBPIXELS), repeat=2)
-    return np.mean([grid[..., row, :, column] for row, column in corners], axis=0)
+def _in_all_hues(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """(floor, wall, object hues, h, W, 3), in which a hue that doesn't show has an axis of 1."""
+    floor, wall, thing = (part[:1] if (part == part[0]).all() else part for part in parts)
+    return floor[:, None, None] + wall[:, None] + thing

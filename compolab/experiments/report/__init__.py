@@ -1,0 +1,1 @@
+"""`compolab report`: tables, figures and one page for a sweep. It never imports torch."""

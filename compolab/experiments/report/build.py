@@ -1,0 +1,199 @@
+"""Putting a report together, and writing its files."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from rich import box
+from rich.console import Console
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from compolab.errors import InputError
+from compolab.experiments.report import tables
+from compolab.experiments.report.document import (
+    Document,
+    Picture,
+    Section,
+    Table,
+    to_html,
+    to_latex,
+    to_markdown,
+)
+from compolab.experiments.report.figures import curves, languages, levels, relations, style
+from compolab.experiments.report.sheets import sheets
+from compolab.experiments.report.study import describe
+from compolab.experiments.report.view import LEADING, Series, View
+from compolab.files import write_bytes
+
+PAGE = "report.html"
+FIGURES = "figures"
+WRITTEN = ".figures"
+MOST_SERIES = 24
+MOST_LANGUAGES = 120
+MOST_OTHER_METRICS = 20
+FEW_SEEDS = 10
+
+T = TypeVar("T")
+
+
+def compose(view: View) -> Document:
+    study = view.study
+    document = Document(study.folder.resolve().name, study.dataset, _facts(view), _warnings(view))
+    parts: dict[str, list[str | Table | Picture | None]] = {}
+    if study.metrics and view.metrics:
+        with style.house_style():
+            parts = _sections(view)
+    parts["Runs left out"] = [tables.left_out(view)]
+    for title, candidates in parts.items():
+        if present := [part for part in candidates if part is not None]:
+            document.sections.append(Section(title, present))
+    return document
+
+
+def _sections(view: View) -> dict[str, list[str | Table | Picture | None]]:
+    drawn = view.series[:MOST_SERIES]
+    groups = _chunks(drawn, len(style.COLOURS))
+    leading = _chunks(view.metrics, LEADING)
+    others = _chunks(view.other_metrics, LEADING)
+    return {
+        "Results": [
+            *_metric_figures(view, groups, view.metrics, "metrics"),
+            levels.heat_map(view, drawn) if len(drawn) > 1 else None,
+            *(tables.means(view, names) for names in leading),
+        ],
+        "Against the baseline": [tables.differences(view, names) for names in leading],
+        "Learning": [curves.learning(view, g, name) for name, g in _named("learning", groups)],
+        "Transmission": [
+            curves.transmission(view, g, name) for name, g in _named("transmission", groups)
+        ],
+        "Accuracy and compositionality": [
+            *(levels.given_accuracy(view, g, name) for name, g in _named("given_accuracy", groups)),
+            relations.generalisation(view),
+            tables.correlations(view),
+            relations.pair_plot(view),
+        ],
+        "Languages": [*_languages(view)],
+        "Other metrics": [
+            *_metric_figures(
+                view,
+                groups if len(groups) == 1 else [],
+                view.other_metrics[:MOST_OTHER_METRICS],
+                "other_metrics",
+            ),
+            *(_folded(tables.means(view, names), "Means", names) for names in others),
+            *(_folded(tables.differences(view, names), "Differences", names) for names in others),
+        ],
+    }
+
+
+def _metric_figures(
+    view: View, groups: list[Sequence[Series]], metrics: list[str], stem: str
+) -> Iterable[Picture]:
+    columns = _chunks(list(filter(view.defined, metrics)), LEADING)
+    for name, (group, names) in _named(stem, [(g, names) for g in groups for names in columns]):
+        yield levels.metrics(view, group, names, name)
+
+
+def _languages(view: View) -> Iterable[str | Picture]:
+    medians = [(cell, languages.median_run(cell, view.compositionality)) for cell in view.cells]
+    found = [(cell, result) for cell, result in medians if result]
+    if len(found) > MOST_LANGUAGES:
+        yield f"These are the first {MOST_LANGUAGES} of {len(found)} cells. --where picks others."
+    grids = []
+    for cell, result in found[:MOST_LANGUAGES]:
+        try:
+            grids.append(languages.read_grid(cell, result, view.compositionality))
+        except InputError as error:
+            yield str(error)
+    for name, group in _named("languages", _chunks(grids, 12)):
+        yield languages.sheet(view, group, name)
+
+
+def _chunks(items: Sequence[T], most: int) -> list[Sequence[T]]:
+    """As few chunks as hold the items, of nearly equal size."""
+    size = -(-len(items) // -(-len(items) // most)) if items else 1
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def _named(stem: str, items: Sequence[T]) -> list[tuple[str, T]]:
+    return [(f"{stem}_{i + 1}" if i else stem, item) for i, item in enumerate(items)]
+
+
+def _folded(table: Table | None, kind: str, names: Sequence[str]) -> Table | None:
+    if table:
+        table.folded = f"{kind}: {', '.join(names)}"
+    return table
+
+
+def _facts(view: View) -> dict[str, str]:
+    study = view.study
+    states = Counter(result.state for result in study.results)
+    last = "validation" if study.last == 1 else f"{study.last} validations, averaged"
+    facts = {
+        "Game": study.game,
+        "Data": study.dataset,
+        "Swept": "; ".join(f"{name}: {', '.join(study.levels(name))}" for name in study.swept),
+        "Fixed": describe(study.fixed),
+        "Seeds": tables.ranges([result.seed for result in study.results]),
+        "Runs": ", ".join(f"{states[s]:,} {s}" for s in ("finished", "failed", "unfinished")),
+        "Values": f"each run's last {last}",
+    }
+    return {name: value for name, value in facts.items() if value}
+
+
+def _warnings(view: View) -> list[str]:
+    study, warnings = view.study, []
+    if missing := sum(result.state != "finished" for result in study.results):
+        warnings.append(
+            f"{missing:,} of {len(study.results):,} runs failed or are unfinished. They are counted"
+            " in the tables, and are in no mean or figure."
+        )
+    counts = [len(cell.finished) for cell in study.cells if cell.finished]
+    if counts and not view.metrics:
+        warnings.append("No finished run logged a number. The game must print JSON lines.")
+    elif counts and max(counts) == 1:
+        warnings.append("With one seed to a cell there are no intervals.")
+    elif counts and min(counts) < FEW_SEEDS:
+        warnings.append(f"With under {FEW_SEEDS} seeds in a cell, its intervals are too narrow.")
+    if len(view.series) > MOST_SERIES:
+        warnings.append(
+            f"Figures by {view.x} show the first {MOST_SERIES} of {len(view.series)} combinations"
+            " of the other options. The tables have all, and --where picks others."
+        )
+    return warnings
+
+
+def write(view: View, document: Document, out_dir: Path) -> None:
+    figures = out_dir / FIGURES
+    figures.mkdir(parents=True, exist_ok=True)
+    files = {f"{picture.name}.png": picture.png for picture in document.pictures}
+    files |= {f"{picture.name}.pdf": picture.pdf for picture in document.pictures}
+    # An earlier report's figure would pass for one of this report. Other files are the user's.
+    record = out_dir / WRITTEN
+    for name in set(record.read_text().split() if record.is_file() else []) - set(files):
+        (figures / Path(name).name).unlink(missing_ok=True)
+    write_bytes(record, "\n".join(files).encode())
+    for name, content in files.items():
+        write_bytes(figures / name, content)
+    texts = sheets(view) | {"tables.md": to_markdown(document), "tables.tex": to_latex(document)}
+    for name, text in (texts | {PAGE: to_html(document)}).items():
+        write_bytes(out_dir / name, text.encode())
+
+
+def announce(document: Document, out_dir: Path) -> None:
+    """Show the first table and the warnings on the terminal, and say where the page is."""
+    console = Console(file=sys.stderr, markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 160
+    for table in document.tables[:1]:
+        shown = RichTable(box=box.SIMPLE_HEAD)
+        for name in table.header:
+            shown.add_column(Text(name), overflow="fold")
+        for row in table.rows:
+            shown.add_row(*(Text.assemble(e.text, (f" {e.detail}".rstrip(), "dim")) for e in row))
+        console.print(document.caption(table), shown)
+    for line in (*document.warnings, f"Wrote {out_dir / PAGE}"):
+        console.print(line, soft_wrap=True)

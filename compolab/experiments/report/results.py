@@ -1,0 +1,127 @@
+"""What one run's folder says: how it ended, its curves and its final values."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from compolab.errors import InputError
+from compolab.runs import TRANSMISSION, RunFolder
+
+# Logged beside the metrics, but saying where in training a line stands.
+BOOKKEEPING = frozenset({"mode", "epoch", "updates", "noise", "receiver"})
+
+Curve = dict[float, float]
+"""A metric's value at each step, in the order logged."""
+
+
+@dataclass(eq=False)
+class Result:
+    folder: Path
+    seed: int
+    state: str = "unfinished"
+    reason: str = ""
+    config: dict[str, Any] = field(default_factory=dict)
+    step_name: str = "epoch"
+    length: float = math.nan
+    """The last step logged."""
+    curves: dict[str, Curve] = field(default_factory=dict)
+    transmission: dict[str, Curve] = field(default_factory=dict)
+    """The mean curves of the new receivers."""
+    final: dict[str, float] = field(default_factory=dict)
+    """Empty unless the run finished."""
+
+
+def read_result(path: Path, seed: int, last: int = 1) -> Result:
+    """A run's final values are the means of its `last` validations."""
+    folder, result = RunFolder(path), Result(path, seed)
+    try:
+        status = folder.status()
+        if folder.started:
+            result.config = folder.config()
+        if status.get("state") == "finished":
+            _read_metrics(folder, result, last)
+            _read_transmission(folder, result)
+            result.state = "finished"
+        elif status.get("state") == "failed":
+            result.state, result.reason = "failed", str(status.get("reason", ""))
+        else:
+            result.reason = "stopped or still running" if folder.started else "not started"
+    except InputError as error:  # One bad file must not hide the other runs.
+        return Result(path, seed, "failed", str(error), result.config)
+    return result
+
+
+def mean_curve(curves: list[Curve]) -> Curve:
+    steps, values = aligned(curves)
+    return dict(zip(steps.tolist(), values.mean(axis=0).tolist(), strict=True))
+
+
+def aligned(curves: list[Curve]) -> tuple[np.ndarray, np.ndarray]:
+    """(T,) steps and (N, T) values. A curve that stops early keeps its last value.
+
+    Dropping it would leave a mean over the slow learners alone.
+    """
+    steps = sorted(set().union(*curves))
+    rows = []
+    for curve in curves:
+        end = max(curve)
+        rows.append([curve.get(min(step, end), math.nan) for step in steps])
+    return np.array(steps), np.array(rows)
+
+
+def _read_metrics(folder: RunFolder, result: Result, last: int) -> None:
+    lines = folder.lines()
+    if lines and all("updates" in line for line in lines):
+        result.step_name = "updates"
+    result.curves = _curves(lines, result.step_name)
+    result.length = max((max(curve) for curve in result.curves.values()), default=math.nan)
+    for name, curve in result.curves.items():
+        tail = list(curve.values())[-1 if name == "updates_to_target" else -last :]
+        result.final[name] = sum(tail) / len(tail)
+
+
+def _read_transmission(folder: RunFolder, result: Result) -> None:
+    by_receiver = defaultdict(list)
+    for line in folder.lines(TRANSMISSION):
+        by_receiver[str(line.get("receiver"))].append(line)
+    receivers = [_curves(lines, "updates") for lines in by_receiver.values()]
+    for name in ("acc", "acc_attr", "updates_to_target"):
+        curves = [receiver[name] for receiver in receivers if name in receiver]
+        if not curves:
+            continue
+        mean = mean_curve(curves)
+        if name == "updates_to_target":
+            result.final["transmission_updates"] = mean[max(mean)]
+        else:
+            result.transmission[name] = mean
+            result.final[f"transmission_mean_{name}"] = sum(mean.values()) / len(mean)
+
+
+def _curves(lines: list[dict[str, Any]], step_name: str) -> dict[str, Curve]:
+    """Stock EGG games log several lines an epoch. Modes other than test prefix their names."""
+    curves: dict[str, Curve] = defaultdict(dict)
+    step = 0.0
+    for line in lines:
+        if isinstance(line.get(step_name), int | float):
+            step = line[step_name]
+        mode = line.get("mode", "test")
+        for name, value in _numbers(line, "" if mode == "test" else f"{mode}_"):
+            curves[name][step] = value
+    return dict(curves)
+
+
+def _numbers(record: dict[str, Any], prefix: str) -> Iterator[tuple[str, float]]:
+    for key, value in record.items():
+        if key in BOOKKEEPING:
+            continue
+        if isinstance(value, float | int):
+            yield prefix + key, float(value) if math.isfinite(value) else math.nan
+        elif value is None:
+            yield prefix + key, math.nan
+        elif isinstance(value, dict):
+            yield from _numbers(value, f"{prefix}{key}_")

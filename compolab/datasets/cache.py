@@ -18,6 +18,7 @@ from rich.console import Console
 from rich.markup import escape
 from rich.progress import Progress
 
+from compolab.errors import InputError
 from compolab.files import replacing, write_bytes, write_json
 
 FORMAT_VERSION = 1
@@ -80,6 +81,9 @@ def write_pixels(folder: Path, name: str, blocks: Iterable[np.ndarray], total: i
             file.write(block.tobytes())
             count += len(block)
             progress.advance(task, len(block))
+        progress.update(task, total=count)
+    if not count:
+        raise InputError(f"--dataset {name} has no images to keep")
     write_json(folder / "pixels.json", {"format_version": FORMAT_VERSION, "shape": [count, *shape]})
 
 

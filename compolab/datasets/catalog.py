@@ -4,12 +4,22 @@ from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
+from compolab.datasets.array_files import ARRAY_SUFFIXES
+from compolab.datasets.arrays import open_arrays
+from compolab.datasets.cache import cache_root, file_stamp
 from compolab.datasets.features import combinations
+from compolab.datasets.folders import TABLE_SUFFIXES, find_table, open_folder
 from compolab.datasets.images import ImageSet
+from compolab.datasets.obverter import open_obverter
+from compolab.datasets.rendered_obverter import open_rendered_obverter
 from compolab.datasets.rendered_shapes3d import open_rendered_shapes3d
+from compolab.datasets.shapes3d import open_shapes3d
 from compolab.datasets.shapes3d_factors import DEFAULT_FEATURES, kept_values
 from compolab.datasets.world import World
 from compolab.errors import InputError
+
+NAMED_SETS = ("rendered_shapes3d", "shapes3d", "rendered_obverter", "obverter")
+MAX_PER_COMBINATION = 10_000
 
 
 def open_images(
@@ -18,14 +28,19 @@ def open_images(
     data_dir: Path | None = None,
     per_combination: int | None = None,
 ) -> ImageSet:
-    return _open(dataset, DEFAULT_FEATURES if features is None else tuple(features))
-
-
-@lru_cache(maxsize=8)
-def _open(dataset: str, features: tuple[str, ...]) -> ImageSet:
-    if dataset != "rendered_shapes3d":
-        raise InputError(f"--dataset {dataset} is unknown: choose rendered_shapes3d")
-    return open_rendered_shapes3d(features)
+    """One of `NAMED_SETS`, or the path of a user's own. Equal calls share one `ImageSet`."""
+    source = dataset if dataset in NAMED_SETS else _find_own(dataset)
+    if data_dir is not None:
+        data_dir = Path(data_dir).expanduser().resolve()
+        _check_data_dir(source, data_dir)
+    if per_combination is not None:
+        if source not in ("obverter", "rendered_obverter"):
+            raise InputError("--images_per_combination is only for obverter and rendered_obverter")
+        if not 1 <= per_combination <= MAX_PER_COMBINATION:
+            raise InputError(f"--images_per_combination must be from 1 to {MAX_PER_COMBINATION:,}")
+    stamps = [file_stamp(path) for path in (source, data_dir) if isinstance(path, Path)]
+    features = None if features is None else tuple(features)
+    return _open(source, features, data_dir, per_combination, (cache_root(), *stamps))
 
 
 def symbolic_world(features: Sequence[str] | None = None) -> World:
@@ -34,3 +49,57 @@ def symbolic_world(features: Sequence[str] | None = None) -> World:
     values = kept_values("symbolic", features)
     attributes = {feature: values[feature] for feature in features}
     return World("symbolic", attributes, combinations([len(v) for v in attributes.values()]))
+
+
+@lru_cache(maxsize=8)
+def _open(
+    source: str | Path,
+    features: tuple[str, ...] | None,
+    data_dir: Path | None,
+    per_combination: int | None,
+    _reopen_when_changed: object,
+) -> ImageSet:
+    if isinstance(source, Path):
+        if _is_table(source):
+            return open_folder(source, features, data_dir)
+        return open_arrays(source, features)
+    if source == "obverter":
+        return open_obverter(features, data_dir, per_combination)
+    if source == "rendered_obverter":
+        return open_rendered_obverter(features, per_combination)
+    features = DEFAULT_FEATURES if features is None else features
+    if source == "shapes3d":
+        return open_shapes3d(features, data_dir)
+    return open_rendered_shapes3d(features)
+
+
+def _find_own(dataset: str) -> Path:
+    """The array file or the table that a path stands for."""
+    path = Path(dataset).expanduser()
+    path = path.parent.resolve() / path.name  # A link keeps its own name and folder.
+    if not dataset or not path.exists():
+        raise InputError(
+            f"--dataset {dataset!r} is neither a path that exists nor one of "
+            f"{', '.join(NAMED_SETS)}"
+        )
+    if path.is_dir():
+        return find_table(path.resolve())
+    if path.suffix.lower() not in ARRAY_SUFFIXES + TABLE_SUFFIXES:
+        kinds = ", ".join(ARRAY_SUFFIXES + TABLE_SUFFIXES)
+        raise InputError(f"--dataset {dataset} must be a folder or a file ending in one of {kinds}")
+    return path
+
+
+def _check_data_dir(source: str | Path, data_dir: Path) -> None:
+    # Ignoring the flag would train on other images than those the user pointed at.
+    if source not in ("shapes3d", "obverter") and not _is_table(Path(source)):
+        raise InputError(
+            f"--data_dir is not used by --dataset {source}: "
+            "drop it, or choose --dataset shapes3d or obverter"
+        )
+    if not data_dir.exists():
+        raise InputError(f"--data_dir {data_dir} does not exist")
+
+
+def _is_table(path: Path) -> bool:
+    return path.suffix.lower() in TABLE_SUFFIXES

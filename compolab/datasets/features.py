@@ -1,6 +1,6 @@
 """Choosing which of a data set's factors the agents talk about."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from compolab.datasets.world import World
 from compolab.errors import InputError
 
 
-def check_features(dataset: str, features: Sequence[str], factors: Mapping[str, object]) -> None:
+def check_features(dataset: str, features: Sequence[str], factors: Collection[str]) -> None:
     known = ", ".join(factors)
     if not features:
         raise InputError(f"--features is empty: choose from {known}")

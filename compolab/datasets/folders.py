@@ -1,0 +1,71 @@
+"""A user's image files, listed in a CSV with a column per attribute."""
+
+import os
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from compolab.datasets.cache import cached_pixels, file_stamp
+from compolab.datasets.features import check_features, keep_features
+from compolab.datasets.images import ImageSet
+from compolab.datasets.pictures import MAX_SIDE, read_pictures
+from compolab.errors import InputError
+from compolab.tables import Table, encode_attributes, read_table
+
+TABLE_SUFFIXES = (".csv", ".tsv")
+FILE_COLUMNS = ("file", "filename", "file_name", "path", "image")
+
+
+def find_table(folder: Path) -> Path:
+    tables = sorted(
+        path
+        for path in folder.iterdir()
+        if path.suffix.lower() in TABLE_SUFFIXES and not path.name.startswith((".", "~$"))
+    )
+    if not tables:
+        raise InputError(f"--dataset {folder} holds no CSV of file names and attributes")
+    if len(tables) > 1:
+        names = ", ".join(table.name for table in tables)
+        raise InputError(f"--dataset {folder} holds several tables ({names}): give the path of one")
+    return tables[0]
+
+
+def open_folder(path: Path, features: Sequence[str] | None, data_dir: Path | None) -> ImageSet:
+    """The images that the table at `path` lists, from `data_dir` or else the table's folder."""
+    table = read_table(path)
+    file_column = next((name for name in FILE_COLUMNS if name in table.columns), None)
+    if file_column is None:
+        found = ", ".join(map(repr, table.columns))
+        raise InputError(f"{path} needs a column named 'file', but has only {found}")
+    name = f"file:{path.parent.name}/{path.name}"
+    columns = [column for column in table.columns if column not in FILE_COLUMNS]
+    if features is not None:  # Other columns may then hold anything, such as notes.
+        features = [unicodedata.normalize("NFC", feature).lower() for feature in features]
+        check_features(name, features, columns)
+    world = replace(encode_attributes(table, features or columns), name=name)
+    world = keep_features(world, features)
+
+    root = data_dir or path.parent
+    files = _listed_files(table, file_column, root)
+    stamp = (MAX_SIDE, [file_stamp(file) for file in files])
+    pictures = read_pictures({str(file): file for file in files})
+    return ImageSet(world, cached_pixels("images", (path, root), stamp, pictures, len(files)))
+
+
+def _listed_files(table: Table, column: str, root: Path) -> list[Path]:
+    lines: dict[Path, int] = {}
+    for row, cell in enumerate(table.columns[column]):
+        if not cell:
+            raise table.error(row, f"{column!r} is empty")
+        # Windows writes backslashes. Tables are read as NFC, but macOS may name files in NFD.
+        spellings = [
+            root / unicodedata.normalize(form, cell.replace("\\", "/")) for form in ("NFC", "NFD")
+        ]
+        file = next(filter(os.path.isfile, spellings), None)
+        if file is None:
+            raise table.error(row, f"the image {spellings[0]} is missing")
+        if file in lines:  # It could land in both the training and the test set.
+            raise table.error(row, f"{cell} is already listed on line {lines[file]}")
+        lines[file] = table.lines[row]
+    return list(lines)

@@ -67,7 +67,7 @@ def chance_level(
     if not callable(metric):
         raise InputError(f"metric must be a function, such as topsim, not {metric!r}")
     if isinstance(metric, partial) and not metric.args:
-        metric, metric_options = metric.func, metric.keywords | metric_options
+        metric_options, metric = metric.keywords | metric_options, metric.func
     if lower_is_better is None:
         lower_is_better = metric in _LOWER_IS_BETTER
     orders = partial(

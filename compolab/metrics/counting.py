@@ -22,12 +22,21 @@ def renumber(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def tally(keys: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """The distinct non-negative keys with a total weight other than 0, and those totals."""
     if _fits_table(int(keys.max(initial=0)), keys):
-        totals = np.bincount(keys, weights)
+        many_bytes = weights is None and keys.dtype == np.uint8 and len(keys) > 16_384
+        totals = _count_bytes(keys) if many_bytes else np.bincount(keys, weights)
         distinct = totals.nonzero()[0]
         return distinct, totals[distinct]
     distinct, index = np.unique(keys, return_inverse=True)
     totals = np.bincount(index, weights)
     return distinct[totals != 0], totals[totals != 0]
+
+
+def _count_bytes(keys: np.ndarray) -> np.ndarray:
+    """`np.bincount` in half the time, by reading two bytes as one key. Topsim's inner loop."""
+    even, size = len(keys) // 2 * 2, int(keys.max()) + 1
+    twos = np.ascontiguousarray(keys[:even]).view(np.uint16)
+    table = np.bincount(twos, minlength=size * 256).reshape(size, 256)[:, :size]
+    return table.sum(axis=0) + table.sum(axis=1) + np.bincount(keys[even:], minlength=size)
 
 
 def distinct_rows(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

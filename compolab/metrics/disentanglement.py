@@ -40,7 +40,7 @@ def bosdis_of(language: Language) -> float:
 
 
 def _mean_gap(language: Language, parts: Iterable[np.ndarray]) -> float:
-    """The mean over non-constant (R,) parts of (largest − second largest I(part; attribute)) ÷ H."""
+    """The mean over non-constant (R,) parts of (best − second best I(part; attribute)) ÷ H."""
     counts, attributes = language.counts, language.concepts.T
     if len(attributes) < 2:
         return nan

@@ -1,0 +1,78 @@
+from dataclasses import astuple
+from functools import partial
+from itertools import permutations
+from math import isnan
+
+import numpy as np
+import pytest
+
+from compolab import metrics
+from compolab.errors import InputError
+from compolab.metrics import chance_level, conflict_count, topsim, tree_reconstruction_error
+
+
+def test_the_fast_path_agrees_with_calling_the_metric_on_permuted_rows(metric, language):
+    lower = metric in (conflict_count, tree_reconstruction_error)
+    options = {"permutations": 55, "seed": 4, "eos": 0}
+    plain = chance_level(
+        lambda *a, **k: metric(*a, **k), *language, lower_is_better=lower, **options
+    )
+    assert astuple(chance_level(metric, *language, **options)) == pytest.approx(astuple(plain))
+    assert plain.value == metric(*language, eos=0)
+
+
+@pytest.mark.parametrize(("score", "sign"), [(topsim, 1), (conflict_count, -1)])
+def test_it_approaches_the_enumeration_of_all_permutations(grid, score, sign):
+    meanings, messages = grid(2, 3), np.array([[0, 0], [0, 1], [0, 2], [1, 1], [1, 0], [1, 2]])
+    scores = np.array([score(meanings, messages[list(p)]) for p in permutations(range(6))])
+    result = chance_level(score, meanings, messages, permutations=2000)
+    assert result.chance == pytest.approx(scores.mean(), abs=0.1 * scores.std())
+    assert result.p_value == pytest.approx(np.mean(sign * (scores - scores[0]) > -1e-9), abs=0.04)
+
+
+def test_a_consistent_random_language_is_not_significant(grid):
+    rng = np.random.default_rng(1)  # Seed 0 would draw the very permutations that test it.
+    meanings = grid(4, 4).repeat(100, axis=0)
+    results = [
+        chance_level(topsim, meanings, rng.permutation(grid(4, 4)).repeat(100, 0), permutations=39)
+        for _ in range(30)
+    ]
+    assert np.mean([result.chance for result in results]) == pytest.approx(8 / 35, abs=0.01)
+    assert 0.35 < np.mean([result.p_value for result in results]) < 0.7
+
+
+@pytest.mark.parametrize(
+    "score", [conflict_count, tree_reconstruction_error, partial(conflict_count, eos=9)]
+)
+def test_lower_is_better_for_errors(grid, score):
+    result = chance_level(score, grid(4, 4), grid(4, 4), permutations=99)
+    assert (result.value, result.p_value) == (0, 0.01)
+    assert result.chance > 0
+
+
+def test_entropy_is_its_own_chance_level(grid):
+    assert astuple(chance_level(metrics.message_entropy, grid(4, 4), grid(4, 4))) == (4, 4, 1)
+
+
+def test_the_seed_decides_the_permutations(language):
+    first, again, other = (
+        chance_level(topsim, *language, permutations=9, seed=s) for s in (1, 1, 2)
+    )
+    assert first == again != other
+
+
+def test_topsims_options_are_passed_on(language):
+    options = {"message_distance": lambda a, b: abs(a - b).sum(), "max_rows": 40, "seed": 2}
+    result = chance_level(topsim, *language, permutations=3, **options)
+    assert result.value == topsim(*language, **options)
+
+
+def test_an_undefined_metric_has_no_chance_level(grid):
+    assert all(map(isnan, astuple(chance_level(topsim, grid(2, 2), [1, 1, 1, 1]))))
+
+
+def test_bad_arguments_are_named():
+    with pytest.raises(InputError, match="must be a function"):
+        chance_level("topsim", [0, 1], [0, 1])
+    with pytest.raises(InputError, match="permutations must be"):
+        chance_level(topsim, [0, 1], [0, 1], permutations=0)

@@ -20,6 +20,7 @@ MAX_TEXT_BYTES = 100_000_000
 
 _DELIMITERS = ",;\t|"
 _HEAD_ROWS = 50
+_MISSING = re.compile(r"nan|n/?a|null|#.+", re.IGNORECASE)
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,4})?")
 
 
@@ -110,20 +111,26 @@ def encode_attributes(table: Table, names: Sequence[str]) -> World:
     return World(f"file:{table.path.name}", attributes, meanings)
 
 
+def plain_spelling(word: str) -> str:
+    """What slips of typing leave alone: "Red", "red." and "red" are alike, "A" and "a" are not."""
+    return unicodedata.normalize("NFKC", word).casefold().rstrip(".") if len(word) > 1 else word
+
+
 def _sorted_values(table: Table, name: str) -> tuple[str, ...]:
     cells = table.columns[name]
     values = dict.fromkeys(cells)
+    words = [value for value in values if not _NUMBER.fullmatch(value)]
     if "" in values:
         raise table.error(cells.index(""), f"{name!r} is empty")
-    if not all(map(_NUMBER.fullmatch, values)):
-        return tuple(sorted(values))
-    spellings: dict[Decimal, str] = {}
+    if 0 < len(words) < len(values) and all(map(_MISSING.fullmatch, words)):
+        raise table.error(cells.index(words[0]), f"{name!r} is {words[0]!r} among numbers")
+    spellings: dict[str | Decimal, str] = {}
     for value in values:
-        first = spellings.setdefault(Decimal(value.replace(",", ".")), value)
-        if first != value:
+        key = plain_spelling(value) if words else Decimal(value.replace(",", "."))
+        if (first := spellings.setdefault(key, value)) != value:
             cause = f"{name!r} has both {first!r} and {value!r}; spell each value one way"
             raise table.error(cells.index(value), cause)
-    return tuple(spellings[number] for number in sorted(spellings))
+    return tuple(sorted(values) if words else map(spellings.__getitem__, sorted(spellings)))
 
 
 def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple[str, _Row]:

@@ -1,4 +1,8 @@
+import json
+
 import pytest
+
+from compolab.measure.command import main
 
 
 @pytest.fixture
@@ -11,3 +15,20 @@ def saved(tmp_path):
         return path
 
     return save
+
+
+@pytest.fixture
+def measure(capsys):
+    """The command's JSON report. Chance levels are skipped unless the flags ask for them."""
+
+    def run(path, *flags):
+        capsys.readouterr()
+        main([str(path), "--json", "--permutations=0", *flags])
+        return json.loads(capsys.readouterr().out)
+
+    return run
+
+
+@pytest.fixture
+def values(measure):
+    return lambda *args: {key: row["value"] for key, row in measure(*args)["metrics"].items()}

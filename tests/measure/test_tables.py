@@ -81,3 +81,16 @@ def test_values_sort_as_numbers_only_if_all_are(saved):
 def test_a_bad_attribute_names_its_cause(saved, name, cause):
     with pytest.raises(InputError, match=cause):
         encode_attributes(read_table(saved("a,b\nx,1\n\n,1.0\n")), [name])
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [("red", "RED"), ("red", "red."), ("red", "ｒｅｄ"), ("1", "NaN"), ("1", "#DIV/0!")],
+)
+def test_a_slip_never_becomes_a_new_value(saved, first, second):
+    with pytest.raises(InputError, match=f"line 3: .*{second}"):
+        encode_attributes(read_table(saved(f"a\n{first}\n{second}\n")), ["a"])
+
+
+def test_single_letters_keep_their_case(saved):
+    assert encode_attributes(read_table(saved("x\na\nA\n")), ["x"]).attributes == {"x": ("A", "a")}

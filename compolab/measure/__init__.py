@@ -1,0 +1,1 @@
+"""`compolab measure`: scoring a language from a file."""

@@ -1,0 +1,113 @@
+import json
+import subprocess
+import sys
+from collections import Counter
+from itertools import permutations, product
+
+import numpy as np
+import pytest
+
+from compolab import cli, metrics
+from compolab.errors import InputError
+from compolab.metrics.summary import language_metrics
+
+PERFECT = "colour,shape,message\n" + "".join(
+    f"{colour},{shape},{colour[0]}a {shape[0]}o\n"
+    for colour, shape in product(["red", "green", "blue"], ["cube", "sphere", "pill"])
+)
+
+
+def test_a_perfect_code_scores_as_the_formulas_say(saved, measure):
+    report = measure(saved(PERFECT), "--permutations=99")
+    scores = report.pop("metrics")
+    assert report == {
+        "format_version": 1,
+        "rows": 9,
+        "attributes": {"colour": 3, "shape": 3},
+        "meanings": 9,
+        "messages": 9,
+        "vocab_size": 6,
+        "max_len": 2,
+        "eos": None,
+        "permutations": 99,
+        "seed": 0,
+    }
+    exact = {"topsim": 1, "posdis": 1, "conflict_count": 0, "context_independence": 1 / 4}
+    exact |= {"entropy": np.log2(9), "concept_best_matching": 1, "tree_reconstruction_error": 0}
+    assert {key: scores[key]["value"] for key in exact} == pytest.approx(exact)
+    assert scores["topsim"]["p_value"] == scores["conflict_count"]["p_value"] == 0.01
+
+
+def test_chance_is_the_mean_over_all_permutations_of_meanings(saved, measure):
+    meanings = [[0, 0], [0, 1], [1, 0], [1, 1]]
+    exact = np.mean([metrics.topsim(meanings * 5, p * 5) for p in permutations(meanings)])
+    path = saved("a,b,message,count\n" + "".join(f"{a},{b},{a} {b},5\n" for a, b in meanings))
+    chance = measure(path, "--permutations=400")["metrics"]["topsim"]["chance"]
+    assert chance == pytest.approx(exact, abs=0.06)
+    assert measure(path, "--permutations=400", "--seed=1")["metrics"]["topsim"]["chance"] != chance
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("flag", ["--permutations=0", "--permutations=3"])
+def test_a_run_scores_as_its_log(saved, values, seed, flag):
+    random = np.random.default_rng(seed)
+    meanings, messages = random.integers(4, size=(300, 2)), random.integers(8, 12, size=(300, 2))
+    names = ["red", "green", "blue", "amber"]
+    counts = Counter(
+        f"{names[a]},{b},{s} {t}" for (a, b), (s, t) in zip(meanings, messages, strict=True)
+    )
+    saved("hue,shape,message,count\n" + "".join(f"{row},{n}\n" for row, n in counts.items()))
+    folder = saved('{"format_version": 1}', "config.json").parent
+    logged, measured = language_metrics(meanings, messages), values(folder, flag)
+    assert {key: measured[key] for key in logged} == pytest.approx(logged, rel=1e-12)
+
+
+@pytest.mark.parametrize(("version", "cause"), [(1, "the run is unfinished"), (99, "upgrade")])
+def test_a_run_without_a_language_says_why(saved, measure, version, cause):
+    with pytest.raises(InputError, match=cause):
+        measure(saved(json.dumps({"format_version": version}), "config.json").parent)
+
+
+@pytest.mark.parametrize("rows", ["x,\ny,\n", "x,ka\n", "x,ka mo\ny,ka mo\n"])
+def test_an_undefined_metric_is_null(saved, values, rows):
+    assert values(saved("a,message\n" + rows), "--permutations=5")["topsim"] is None
+
+
+def test_the_table_shows_names_as_text(saved, capsys):
+    cli.main(["measure", str(saved(PERFECT.replace("colour,shape", "[/red],\x1b[2jx")))])
+    out, err = capsys.readouterr()
+    assert "[/red] (3), '\\x1b[2jx' (3)" in out
+    assert ["topsim", "1.000"] in [line.split()[:2] for line in out.splitlines()]
+    assert "199 permutations" in out
+    assert not err
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("id,a,message\n1,x,a b\n2,x,a c\n3,y,b b\n4,y,b c\n", "--attributes"),
+        ("epoch,a,message,count\n9,x,a b,2\n9,y,a c,2\n", "'epoch' never varies"),
+        ("a,message\nx,ka mo\ny,Ka ti\n", "'Ka' and 'ka'"),
+        ("a,message\nx,kamo\ny,kati\n", "--separator"),
+        ("a,message\nx,1 0\ny,2 3 0\n", "--eos"),
+    ],
+)
+def test_a_likely_misreading_gets_a_note(saved, capsys, text, advice):
+    cli.main(["measure", str(saved(text)), "--permutations=0"])
+    [note] = capsys.readouterr().err.splitlines()
+    assert advice in note
+
+
+@pytest.mark.parametrize("flag", ["--permutations=-1", "--seed=-1", "--meanings=labels"])
+def test_a_bad_flag_gets_one_line(saved, capsys, flag):
+    with pytest.raises(SystemExit, match="2"):
+        cli.main(["measure", str(saved(PERFECT)), flag])
+    [line] = capsys.readouterr().err.splitlines()
+    assert flag.partition("=")[0] in line
+
+
+def test_text_is_scored_without_torch(saved):
+    script = "import sys, compolab.cli; compolab.cli.main(); sys.exit('torch' in sys.modules)"
+    command = [sys.executable, "-c", script, "measure", saved(PERFECT), "--json"]
+    report = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    assert report["metrics"]["posdis"]["value"] == pytest.approx(1)

@@ -1,24 +1,59 @@
 """Sweeps of real games."""
 
 import json
-import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
+
+import pytest
+
+from compolab.experiments.sweep import stock
+from compolab.experiments.sweep.manifest import Run
+from compolab.runs import RunFolder
 
 STOCK = "egg.zoo.simple_autoenc.train"
 
 
-def test_a_stock_egg_game_gives_the_numbers_it_gives_alone(egg, sweep):
+@pytest.fixture
+def in_process(egg, sweep, monkeypatch):
+    """Calls `stock.check` or `stock.train` as a worker does, without a worker's start-up."""
+    import_module(STOCK)
+
+    def call(function, **options):
+        with monkeypatch.context() as patch:
+            patch.setattr(sys, "argv", [])
+            patch.setattr(sys, "stdout", stock.JsonLines(sys.stdout))
+            function(STOCK, Run(Path("cell/seed_0"), options | {"no_cuda": True}, 0), sys.stdout)
+
+    return call
+
+
+def test_a_stock_egg_game_gives_the_numbers_it_gives_alone(egg, sweep, capsys):
     flags = ["--n_epochs=2", "--batches_per_epoch=3", "--no_cuda"]
     assert sweep(f"{STOCK} {' '.join(flags)} --seeds 5-5") == 0
-    command = [sys.executable, "-m", STOCK, *flags, "--random_seed=5"]
-    alone = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    expected = [json.loads(line) for line in alone.splitlines() if line.startswith("{")]
+    import_module(STOCK).main([*flags, "--random_seed=5"])
+    alone = capsys.readouterr().out.splitlines()
+    expected = [json.loads(line) for line in alone if line.startswith("{")]
     assert {line["epoch"] for line in expected} == {1, 2}
     assert sweep.folders()[0].lines() == expected
 
 
-def test_a_stock_egg_game_is_checked_beyond_its_flags(egg, sweep):
-    assert sweep(f"{STOCK} --sender_cell gru banana --batches_per_epoch 100000000") == 2
-    assert "--sender_cell=banana" in sweep.err
-    assert not Path("out").exists()
+def test_a_stock_egg_game_is_checked_up_to_its_first_update(in_process):
+    in_process(stock.check, batches_per_epoch=10**9, checkpoint_dir="saved")
+    assert not list(Path().iterdir())
+    with pytest.raises(ValueError, match="banana"):
+        in_process(stock.check, sender_cell="banana")
+
+
+def test_a_preemptable_egg_game_goes_on_from_its_checkpoint(in_process, monkeypatch):
+    monkeypatch.setenv("SLURM_JOB_ID", "1")  # EGG keeps checkpoints by job.
+    options = {"preemptable": True, "checkpoint_dir": "saved", "checkpoint_freq": 2}
+    in_process(stock.train, n_epochs=3, batches_per_epoch=2, **options)
+    folder = RunFolder(Path("cell/seed_0"))
+    marked = [line | {"earlier": True} for line in folder.lines()]
+    (folder.path / "metrics.jsonl").write_text("".join(f"{json.dumps(x)}\n" for x in marked))
+    Path("saved/cell/seed_0/1_0/final.tar").unlink()  # As if stopped after epoch 3.
+
+    in_process(stock.train, n_epochs=4, batches_per_epoch=2, **options)
+    logged = [(line["epoch"], "earlier" in line) for line in folder.lines()]
+    assert logged == [(1, True), (2, True), (3, False), (4, False)]

@@ -103,7 +103,6 @@ def test_command_line_overrides_the_file(sweep):
         ("stacked_game --noise 0 0.1 2", "stacked_game --noise=2: --noise must be at most 1"),
         ("plain_game --lr 1 fast", "--lr: invalid float value: 'fast'"),
         ("plain_game --lrate 1", "unrecognized arguments: --lrate=1"),
-        ("plain_game --preemptable", "leave out --preemptable"),
         ("no_such_game", "No module named 'no_such_game'"),
         ("json", "no main(params)"),
         ("mine/train.py", "such as mine.train"),

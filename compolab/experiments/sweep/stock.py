@@ -17,7 +17,7 @@ from compolab.errors import InputError
 from compolab.experiments.sweep.grid import as_flags
 from compolab.experiments.sweep.manifest import Run
 from compolab.experiments.sweep.state import is_settled, last_epoch
-from compolab.files import strict_json, write_json
+from compolab.files import strict_json, write_bytes, write_json
 from compolab.runs import CONFIG, FORMAT_VERSION, METRICS, RunFolder
 
 Record = dict[str, Any]
@@ -49,14 +49,34 @@ class JsonLines(io.TextIOBase):
         return self.stream.fileno()
 
 
+class _MetricsLog:
+    """A run's metrics.jsonl. The first epoch that a resumed game prints shows what it repeats."""
+
+    def __init__(self, folder: RunFolder, resumes: bool) -> None:
+        self.loss = 0.0
+        self._path = folder.path / METRICS
+        self._earlier = [line for line in folder.lines() if "epoch" in line] if resumes else []
+        self._rewrite(self._earlier)
+
+    def add(self, record: Record) -> None:
+        if self._earlier and "epoch" in record:
+            self._rewrite([line for line in self._earlier if line["epoch"] < record["epoch"]])
+            self._earlier = []
+        with self._path.open("a") as file:
+            print(strict_json(record), file=file)
+        if isinstance(record.get("loss"), float):
+            self.loss = record["loss"]
+
+    def _rewrite(self, records: list[Record]) -> None:
+        write_bytes(self._path, "".join(f"{strict_json(line)}\n" for line in records).encode())
+
+
 class _Training(BaseException):
     """Ends a check. It is no Exception, so that the game's own handlers let it pass."""
 
 
 def check(game: str, run: Run, stdout: JsonLines) -> None:
     """Start the game, and stop it at its first update or its first JSON line."""
-    if run.options.get("preemptable"):
-        raise InputError("leave out --preemptable: a sweep starts a stopped run of this game anew")
 
     def stop(*_: object) -> NoReturn:
         raise _Training
@@ -77,7 +97,7 @@ def check(game: str, run: Run, stdout: JsonLines) -> None:
 
 
 def train(game: str, run: Run, stdout: JsonLines) -> None:
-    """Train from the start, and write the run's folder on the game's behalf."""
+    """Train, and write the run's folder on the game's behalf."""
     folder = RunFolder(run.folder)
     with folder.locked():
         if is_settled(run):
@@ -86,22 +106,15 @@ def train(game: str, run: Run, stdout: JsonLines) -> None:
         options = run.options | {"random_seed": run.seed}
         config = {"format_version": FORMAT_VERSION, "game": game, "options": options}
         write_json(run.folder / CONFIG, config)
-        losses = []
-        with (run.folder / METRICS).open("w", encoding="utf-8") as metrics:
+        log = _MetricsLog(folder, resumes=bool(options.get("preemptable")))
+        stdout.on_record = log.add
+        _call(game, run, lambda root: Path(root, *run.folder.parts[-2:]))
 
-            def keep(record: Record) -> None:
-                print(strict_json(record), file=metrics, flush=True)
-                losses.append(record.get("loss"))
-
-            stdout.on_record = keep
-            _call(game, run, lambda root: Path(root, *run.folder.parts[-2:]))
-
-        if not losses:
+        if not folder.lines():
             raise InputError("it printed no JSON lines: use ConsoleLogger(as_json=True)")
-        numbers = [loss for loss in losses if isinstance(loss, int | float)]
         epoch = last_epoch(run)
-        if numbers and not math.isfinite(numbers[-1]):
-            folder.set_status("failed", epoch=epoch, reason=f"the loss is {numbers[-1]}")
+        if not math.isfinite(log.loss):
+            folder.set_status("failed", epoch=epoch, reason=f"the loss is {log.loss}")
         else:
             folder.set_status("finished", epoch=epoch, n_epochs=options.get("n_epochs", epoch))
 
@@ -111,8 +124,13 @@ def _call(game: str, run: Run, own_folder: Callable[[str], Path]) -> None:
     if options.get("tensorboard"):
         options.setdefault("tensorboard_dir", "runs")
     for name in options.keys() & {"checkpoint_dir", "tensorboard_dir"}:
-        options[name] = str(own_folder(str(options[name])))  # Or runs overwrite each other.
+        folder = own_folder(str(options[name]))  # Or runs overwrite each other.
+        folder.mkdir(parents=True, exist_ok=True)
+        options[name] = str(folder)
     sys.argv = [game, *as_flags(options)]  # `egg.core.init` reads these unless given `params`.
+    if callbacks := sys.modules.get("egg.core.callbacks"):
+        # EGG can't load its own checkpoints until torch is told that their class is safe.
+        sys.modules["torch"].serialization.add_safe_globals([callbacks.Checkpoint])
     try:
         import_module(game).main(sys.argv[1:])
     except SystemExit as stopped:

@@ -38,7 +38,6 @@ def main(params):
             Path(f"pids-{seed}").write_text(f"{os.getpid()} {child.pid}\n")
             time.sleep(600)
     if opts.checkpoint_dir:
-        Path(opts.checkpoint_dir).mkdir(parents=True)
         Path(opts.checkpoint_dir, "final.tar").write_text(str(seed))
     with Path("calls.jsonl").open("a") as calls:
         print(json.dumps({"seeds": [seed]}), file=calls)

@@ -135,7 +135,7 @@ def _sorted_values(table: Table, name: str) -> tuple[str, ...]:
 
 def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple[str, _Row]:
     """Of the headers that each delimiter gives, the one that most rows below it agree with."""
-    candidates = []
+    candidates: list[tuple[tuple[bool, int, int], str, _Row]] = []
     for delimiter in _DELIMITERS:
         head = list(islice(_rows(path, text, delimiter, strict=False), _HEAD_ROWS))
         if not head and not candidates:

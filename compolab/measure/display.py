@@ -41,7 +41,8 @@ def print_report(report: dict[str, Any]) -> None:
     if report["permutations"]:
         print(
             f"Chance and p: {report['permutations']:,} permutations of the messages among the"
-            f" meanings, seed {report['seed']}.\nPermuting can't change entropy or mutual information."
+            f" meanings, seed {report['seed']}.\n"
+            "Permuting can't change entropy or mutual information."
         )
 
 

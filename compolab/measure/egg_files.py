@@ -34,7 +34,7 @@ def read_interaction(path: Path, layout: Layout) -> Corpus:
                 " one-hots: try --meanings labels or --meanings sender_input"
             ) from None
         raise InputError(f"{path} holds no language to score: {error}") from None
-    check_shape(path, *meanings.shape, messages.shape[1])
+    check_shape(path, len(meanings), meanings.shape[1], messages.shape[1])
     names = tuple(f"a{index}" for index in range(meanings.shape[1]))
     return Corpus(names, meanings, messages, end, None if end is None else str(end))
 

@@ -66,7 +66,7 @@ def _symbols(record: dict[str, Any], layout: Layout) -> list[str]:
 
 
 def _flatten(record: dict[str, Any], prefix: str = "") -> dict[str, str]:
-    cells = {}
+    cells: dict[str, str] = {}
     for key, value in record.items():
         if isinstance(value, list):
             value = {str(index): item for index, item in enumerate(value)}

@@ -21,7 +21,22 @@ from compolab.experiments.sweep.manifest import Manifest, Run, write_manifest
 
 VALIDATIONS = 100
 ATTRIBUTES = {"object_hue": ["red", "orange", "yellow", "green"], "shape": ["a", "b", "c", "d"]}
-METRICS = ["loss", "acc", "acc_attr", "acc_noisy", "train_acc", "train_acc_attr", "topsim", "topsim_hamming", "topo_pearson", "posdis", "bosdis", "conflict_count", "context_independence", "entropy"]
+METRICS = [
+    "loss",
+    "acc",
+    "acc_attr",
+    "acc_noisy",
+    "train_acc",
+    "train_acc_attr",
+    "topsim",
+    "topsim_hamming",
+    "topo_pearson",
+    "posdis",
+    "bosdis",
+    "conflict_count",
+    "context_independence",
+    "entropy",
+]
 
 
 def invent_run(run: Run, rng: np.random.Generator) -> None:

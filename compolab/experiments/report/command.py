@@ -7,6 +7,7 @@ from pathlib import Path
 
 from compolab.errors import InputError, Parser
 from compolab.experiments.report.study import Options, as_text, read_study
+from compolab.experiments.sweep.grid import parse_flags
 
 
 def main(params: Sequence[str]) -> None:
@@ -70,4 +71,5 @@ def _options(text: str) -> Options:
     pairs = [pair.partition("=") for pair in re.split(r",(?=\s*[\w-]+\s*=)", text)]
     if not all(sign for _, sign, _ in pairs):
         raise ArgumentTypeError(f"expected OPTION=VALUE, such as noise=0, not {text!r}")
-    return {name.strip(): as_text(value.strip()) for name, _, value in pairs}
+    grid = parse_flags([f"--{name.strip()}={value.strip()}" for name, _, value in pairs])
+    return {name: as_text(values[-1]) for name, values in grid.items()}

@@ -22,15 +22,14 @@ Options = dict[str, str]
 
 
 def as_text(value: Any) -> str:
-    """One spelling per value, so that 0, 0.0 and "0.00" are the same level."""
+    """One spelling per value, so that 0 and 0.0 are the same level."""
     if value is None:
         return DEFAULT
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, list | tuple):
         return ",".join(map(as_text, value))
-    number = as_number(str(value))
-    return str(value) if number is None else f"{number:.15g}"
+    return f"{value:.15g}" if isinstance(value, float) else str(value)
 
 
 def as_number(text: str) -> float | None:
@@ -73,9 +72,10 @@ class Cell:
         return ", ".join(distinct(names))
 
     @cached_property
-    def settings(self) -> Options:
+    def recorded(self) -> Options:
         """Every option, as the first run to start recorded it."""
-        return _recorded(self.results) | self.options
+        options = next((r.config["options"] for r in self.results if "options" in r.config), {})
+        return {name: as_text(value) for name, value in options.items()}
 
     def by_seed(self, metric: str) -> dict[int, float]:
         return {result.seed: result.final.get(metric, math.nan) for result in self.finished}
@@ -118,6 +118,12 @@ class Study:
     def _only_dataset(self) -> str:
         names = {cell.dataset for cell in self.cells} - {""}
         return "not started" if len(names) > 1 else min(names, default=UNNAMED_DATA)
+
+    def settings(self, cell: Cell) -> Options:
+        return cell.recorded | self.fixed | cell.options
+
+    def having(self, options: Options) -> list[Cell]:
+        return [cell for cell in self.cells if options.items() <= self.settings(cell).items()]
 
     def levels(self, option: str) -> list[str]:
         """Numbers in rising order, anything else in the order asked."""
@@ -168,19 +174,11 @@ def _manifest(folder: Path) -> Manifest:
     return Manifest(str(config.get("game")), [Run(folder, options, seed)])
 
 
-def _recorded(results: list[Result]) -> Options:
-    options = next(
-        (result.config["options"] for result in results if "options" in result.config), {}
-    )
-    return {name: as_text(value) for name, value in options.items()}
-
-
 def _fill_in_defaults(cells: list[Cell]) -> None:
     """Cells from before an option joined the sweep ran with its default, which they recorded."""
     for cell in cells:
-        recorded = _recorded(cell.results)
         filled = {
-            name: recorded.get(name, value) if value == DEFAULT else value
+            name: cell.recorded.get(name, value) if value == DEFAULT else value
             for name, value in cell.options.items()
         }
         if filled != cell.options and all(other.options != filled for other in cells):

@@ -13,7 +13,7 @@ from compolab.experiments.report.results import Curve, Result, aligned
 from compolab.experiments.report.view import Series, View
 from compolab.experiments.statistics import mean_interval
 
-MOST_POINTS = 100
+MOST_POINTS = 50
 
 
 def learning(view: View, group: Sequence[Series], name: str) -> Picture | None:

@@ -1,0 +1,90 @@
+"""What the figures draw, read from their axes before they are rendered."""
+
+import numpy as np
+import pytest
+from scipy.stats import spearmanr
+
+from compolab.errors import InputError
+from compolab.experiments.report.figures import curves, languages, levels, relations, style
+from compolab.experiments.report.study import read_study
+from compolab.experiments.report.view import choose_view
+
+
+@pytest.fixture(autouse=True)
+def unrendered(monkeypatch):
+    monkeypatch.setattr(style, "finish", lambda view, figure, name, caption: figure.axes)
+
+
+@pytest.fixture
+def view(make_sweep):
+    def finals(options, seed):
+        return {"acc": 0.78 + 0.04 * seed, "topsim": options["noise"] + options["ct"] + seed}
+
+    return choose_view(read_study(make_sweep({"noise": [0.5, 0], "ct": [0, 10]}, range(5), finals)))
+
+
+def test_each_series_is_a_line_of_means_over_its_seeds(view):
+    means, *seeds = levels.metrics(view, view.series, ["topsim"], "")
+    assert [line.get_xydata().tolist() for line in means.lines] == [
+        [[0, 2], [0.5, 2.5]],
+        [[0, 12], [0.5, 12.5]],
+    ]
+    assert sorted(seeds[1].lines[0].get_ydata()) == list(np.arange(10, 15, 0.5))
+    assert all(ax.get_ylim()[0] <= 0 and ax.get_ylim()[1] >= 14.5 for ax in seeds)
+
+
+def test_heat_map_has_a_row_per_series(view):
+    ax = levels.heat_map(view, view.series)[0]
+    assert ax.collections[0].get_array().tolist() == [[2, 2.5], [12, 12.5]]
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["ct 0", "ct 10"]
+
+
+def test_thresholds_keep_the_accurate_seeds_and_count_them(view):
+    by_threshold, counts, sections, section_counts = levels.given_accuracy(
+        view, view.series[:1], ""
+    )
+    assert by_threshold.lines[0].get_ydata()[[0, -1]].tolist() == [2, 4]
+    assert counts.lines[0].get_ydata()[[0, -1]].tolist() == [5, 1]
+    assert [line.get_ydata()[0] for line in sections.lines] == [2.5, 3, 3.5]
+    assert [line.get_ydata()[0] for line in section_counts.lines] == [4, 3, 2]
+
+
+def test_learning_curves_average_seeds_at_each_step(view):
+    ax = curves.learning(view, view.series[:1], "")[0]
+    assert ax.lines[1].get_xydata().tolist() == [[10, 0], [20, 2.5]]
+    assert curves.transmission(view, view.series, "") is None
+
+
+def test_pair_plot_gives_the_pooled_correlation(view):
+    rho = spearmanr(view.study.values("acc"), view.study.values("topsim")).statistic
+    assert relations.pair_plot(view)[1].texts[0].get_text() == f"ρ = {rho:.2f}"
+
+
+def test_levels_that_would_overlap_are_spaced_evenly():
+    assert list(style.positions(["0", "0.1", "0.5"]).values()) == [0, 0.1, 0.5]
+    assert list(style.positions(["0", "1e-06", "1"]).values()) == [0, 1, 2]
+
+
+def test_language_is_the_median_runs_with_each_meanings_commonest_message(make_sweep, add_language):
+    folder = make_sweep([{}], range(3), lambda _, seed: {"topsim": [0.9, 0.1, 0.5][seed]})
+    attributes = {"hue": ["red", "NA"], "size": ["01", "1"], "floor": ["x", "y"]}
+    rows = [
+        ("NA", "01", "x", "3 1", 10),
+        ("NA", "01", "x", "0 0", 9),
+        ("red", "1", "x", "2 12", 1),
+        ("red", "1", "y", "4 4", 50),
+    ]
+    images = {(1, 0, 0): np.full((4, 6, 1), 7, np.uint8), (1, 0, 1): np.zeros((4, 6, 1), np.uint8)}
+    for seed in range(3):
+        add_language(folder / f"cell0/seed{seed}", attributes, rows, images)
+    view = choose_view(read_study(folder))
+    median = languages.median_run(view.cells[0], "topsim")
+    grid = languages.read_grid(view.cells[0], median, "topsim")
+    assert grid.title == "all runs\nseed 2, topsim 0.500\nat floor x"
+    assert grid.messages == {(1, 0): [3, 1], (0, 1): [2, 12]}
+    mosaic = languages.sheet(view, [grid], "")[0].images[0].get_array()
+    assert (mosaic[len(mosaic) // 2 + 32, 32] == 7).all() and (mosaic[32, 32] == 255).all()
+
+    (median.folder / "samples.npz").write_bytes(b"PK\x03\x04 cut short")
+    with pytest.raises(InputError, match="seed2 is damaged"):
+        languages.read_grid(view.cells[0], median, "topsim")

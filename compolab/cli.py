@@ -14,6 +14,7 @@ COMMANDS = {
     "data": ("compolab.datasets.command", "prepare a data set and draw a contact sheet"),
     "sweep": ("compolab.experiments.sweep.command", "train a grid of runs"),
     "report": ("compolab.experiments.report.command", "make a sweep's tables, figures and page"),
+    "reproduce": ("compolab.experiments.reproduce.command", "repeat a published experiment"),
 }
 
 

@@ -1,0 +1,1 @@
+"""`compolab reproduce`: the papers' experiments, with their published values beside ours."""

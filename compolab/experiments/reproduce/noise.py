@@ -1,0 +1,120 @@
+"""The sixteen tables of the noise paper's appendix."""
+
+from typing import NamedTuple
+
+from compolab.experiments.report.study import Options, as_text, distinct
+from compolab.experiments.reproduce.claims import Claim, Difference
+from compolab.experiments.reproduce.experiment import Experiment, Paper, Scale, published_difference
+from compolab.experiments.reproduce.published import noise_table
+
+# The paper's accuracy stops at 0.98, which suggests that it samples messages in evaluation.
+_SAMPLED = {"eval_messages": "sample"}
+PAPER = Paper(
+    citation=(
+        "Kuciński, Korbak, Kołodziej and Miłoś, “Catalytic Role of Noise and Necessity of Inductive"
+        " Biases in the Emergence of Compositional Communication”, NeurIPS 2021"
+    ),
+    game="games.noisy_images",
+    scales={
+        "smoke": Scale(2, {"preset": "paper", "n_epochs": 2, "updates_per_epoch": 5, **_SAMPLED}),
+        "quick": Scale(
+            20, {"preset": "quick", "n_epochs": 12, "updates_per_epoch": 500, **_SAMPLED}
+        ),
+        "paper": Scale(
+            100, {"preset": "paper", "n_epochs": 100, "updates_per_epoch": 2000, **_SAMPLED}
+        ),
+    },
+    settings={
+        **{"preset": "paper", "lr": "0.0001", "batch_size": "64", "vocab_size": "5", "ct": "0"},
+        **{"channel": "matrix", "noise_warmup": "0", **_SAMPLED},
+    },
+    length=lambda options: int(options["n_epochs"]) * int(options["updates_per_epoch"]),
+    best_three=False,
+    legend="100 seeds, 95% interval",
+)
+
+
+class _Says(NamedTuple):
+    """A claim about `metric` at one level against another. With a margin, that they are alike."""
+
+    text: str
+    level: float
+    against: float = 0
+    metric: str = "topsim"
+    margin: float = 0
+
+
+def _table(number: int, title: str, says: list[_Says], **settings: object) -> Experiment:
+    table = noise_table(number)
+    (x,) = table[0].options
+    dataset = "obverter" if number == 2 else "shapes3d"
+    options: Options = {"dataset": f"rendered_{dataset}"}
+    options |= {name: as_text(value) for name, value in settings.items()}
+    cells = [options | {x: level} for level in distinct(row.options[x] for row in table)]
+    claims: list[Claim] = []
+    for text, level, against, metric, margin in says:
+        treated, control = {x: as_text(level)}, {x: as_text(against)}
+        effect = published_difference(table, metric, treated, control)
+        claims.append(Difference(text, metric, treated, control, effect, margin))
+    return Experiment(f"noise{number}", title, PAPER, cells, x, table, claims, dataset)
+
+
+def _rise(peak: float) -> list[_Says]:
+    return [_Says("Some noise raises topsim", peak)]
+
+
+def _peak(peak: float) -> list[_Says]:
+    return [*_rise(peak), _Says("More noise lowers topsim again", 0.3, peak)]
+
+
+def _main(peak: float) -> list[_Says]:
+    return [
+        *_peak(peak),
+        _Says("Some noise raises posdis", peak, metric="posdis"),
+        _Says("Some noise raises context independence", peak, metric="context_independence"),
+        _Says("Noise costs accuracy", peak, metric="acc"),
+    ]
+
+
+_LATER = [_Says("Noise that starts later raises topsim", 2700, 200)]
+_FEATURES = "object_hue,shape,floor_hue"
+
+EXPERIMENTS = [
+    _table(1, "Noise on Shapes3D", _main(0.1)),
+    _table(2, "Noise on the obverter images", _main(0.12)),
+    _table(
+        3,
+        "A vocabulary of 4",
+        [_Says("Some noise leaves topsim alone", 0.1, margin=0.05), _Says("Much lowers it", 0.3)],
+        vocab_size=4,
+    ),
+    _table(
+        4,
+        "A vocabulary of 8",
+        [_Says("Much noise raises topsim", 0.24), _Says("A little doesn't", 0.08, margin=0.05)],
+        vocab_size=8,
+    ),
+    _table(5, "Noise 0, then 0.15", _LATER, noise_start=0, noise=0.15),
+    _table(6, "Noise 0, then 0.1", _LATER, noise_start=0, noise=0.1),
+    _table(
+        7,
+        "Noise 0.15, then 0.1",
+        [_Says("When the noise drops doesn't matter", 2700, 200, margin=0.05)],
+        noise_start=0.15,
+        noise=0.1,
+    ),
+    _table(8, "16 filters", _peak(0.14), filters=16),
+    _table(9, "A deeper receiver", _peak(0.12), receiver_layers=3),
+    _table(
+        10,
+        "Permutation noise",
+        [*_rise(0.002), _Says("More noise lowers topsim", 0.015)],
+        channel="permutation",
+    ),
+    _table(11, "Three features", _peak(0.1), features=_FEATURES),
+    _table(12, "Four features", _peak(0.06), features=f"{_FEATURES},wall_hue"),
+    _table(13, "Shuffled tiles of 32 pixels", _peak(0.08), tile=32),
+    _table(14, "Shuffled tiles of 16 pixels", _peak(0.02), tile=16),
+    _table(15, "Shuffled tiles of 8 pixels", _peak(0.08), tile=8),
+    _table(16, "Scrambled features", _peak(0.12), scramble_features=True),
+]

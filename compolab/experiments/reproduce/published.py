@@ -1,0 +1,72 @@
+"""The papers' numbers. reference/SOURCES.md says where each comes from."""
+
+import csv
+import math
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+
+from compolab.experiments.report.study import Options, as_number, as_text
+from compolab.experiments.statistics import Estimate
+
+_NOISE_METRICS = {
+    "topo": "topsim",
+    "conf": "conflict_count",
+    "cont": "context_independence",
+    "pos": "posdis",
+    "acc": "acc",
+}
+_FLAGS = {"listener": "receiver", "warmup": "noise_warmup"}
+
+
+@dataclass(frozen=True)
+class Published:
+    options: Options
+    metric: str
+    estimate: Estimate
+
+
+def noise_table(number: int) -> list[Published]:
+    return [
+        Published(
+            _options({row["axis"]: row["value"]}),
+            _NOISE_METRICS[row["metric"]],
+            Estimate(float(row["mean"]), float(row["ci_low"]), float(row["ci_high"]), 100),
+        )
+        for row in _rows("noise_tables.csv")
+        if row["table"] == str(number)
+    ]
+
+
+def pressure_table(number: int) -> list[Published]:
+    """Tables 2 to 6. Their accuracy is per attribute: failed runs score 0.025 with 50 values."""
+    found = []
+    for row in _rows("pressure_table4.csv" if number == 4 else "pressure_small_tables.csv"):
+        if row.get("table", "4") == str(number):
+            mean, spread = float(row["test_acc"]), float(row["spread"] or math.nan)
+            options = _options(row, "table", "test_acc", "spread")
+            estimate = Estimate(mean, mean - spread, mean + spread, 3)
+            found.append(Published(options, "acc_attr", estimate))
+    return found
+
+
+def pressure_correlations() -> list[Published]:
+    """Table 1. Among its options, `train_acc` is the threshold that runs must reach."""
+    return [
+        Published(_options(row, "rho", "p"), "ρ", Estimate(float(row["rho"])))
+        for row in _rows("pressure_table1.csv")
+    ]
+
+
+def _options(row: dict[str, str], *others: str) -> Options:
+    return {
+        _FLAGS.get(name, name): text if as_number(text) is None else as_text(float(text))
+        for name, text in row.items()
+        if text and name not in others
+    }
+
+
+@cache
+def _rows(name: str) -> list[dict[str, str]]:
+    text = (files(__package__) / "reference" / name).read_text(encoding="utf-8")
+    return list(csv.DictReader(text.splitlines()))

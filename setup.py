@@ -25,6 +25,7 @@ setup(
         Extension(
             f"compolab.kernels._{name}",
             sources=["compolab/kernels/convolution.c"],
+            depends=["compolab/kernels/vectors.h"],
             extra_compile_args=["-O2", "-g0", "-fwrapv", "-ffp-contract=fast", *flags],
             py_limited_api=True,
             optional=True,  # without a compiler, the games use torch

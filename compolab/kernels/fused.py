@@ -1,7 +1,7 @@
 """The two layers in C, as an autograd function."""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -10,6 +10,7 @@ from torch.autograd.function import once_differentiable
 
 from compolab.errors import InputError
 from compolab.kernels.library import GRADIENTS, WEIGHTS, Call, variants
+from compolab.kernels.scratch import borrow
 
 IMAGE_SHAPES = ((64, 64, 3), (128, 128, 3))
 FILTERS = (8, 16)
@@ -58,36 +59,39 @@ class FusedLayers(torch.autograd.Function):
         filters = weights[0].shape[1]
         call = Call(batch, side, filters, training, scale, shift)
         features = weights[0].new_empty(runs, batch, (side // 4 - 2) ** 2 * filters)
-        size = library.tape_bytes(call)
-        tapes = [images.new_empty(size) for _ in range(runs if training else 1)]
+        tapes = runs if training else 1
+        scratch = borrow(library.workspace_bytes() + tapes * library.tape_bytes(call))
         stacked = dict(zip(WEIGHTS, weights, strict=True), images=images, features=features)
-        work = images.new_empty(library.workspace_bytes())
-        for run in range(runs):
-            library.forward(_aim(call, work, tapes[run if training else 0], stacked, run))
-        ctx.library, ctx.call = library, call
-        ctx.save_for_backward(images, weights[2], *tapes)
-        ctx.shapes = [weight.shape for weight in weights]
+        for run in _each_run(library, call, scratch, stacked):
+            library.forward(run)
+        ctx.library, ctx.call, ctx.shapes = library, call, [weight.shape for weight in weights]
+        ctx.save_for_backward(images, weights[2], scratch)
         return features
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        images, w2, *tapes = ctx.saved_tensors
+        images, w2, scratch = ctx.saved_tensors
         gradients = [w2.new_empty(shape) for shape in ctx.shapes]
-        stacked = dict(zip(GRADIENTS, gradients, strict=True), images=images, w2=w2)
-        stacked["features"] = gradient.contiguous()
-        work = images.new_empty(ctx.library.workspace_bytes())
-        for run, tape in enumerate(tapes):
-            ctx.library.backward(_aim(ctx.call, work, tape, stacked, run))
+        stacked = dict(zip(GRADIENTS, gradients, strict=True))
+        stacked.update(images=images, w2=w2, features=gradient.contiguous())
+        for run in _each_run(ctx.library, ctx.call, scratch, stacked):
+            ctx.library.backward(run)
         return None, None, None, None, None, *gradients
 
 
-def _aim(call: Call, work: Tensor, tape: Tensor, stacked: dict[str, Tensor], run: int) -> Call:
-    """Point the call at one run's slice of each stacked tensor."""
-    for name, tensor in stacked.items():
-        setattr(call, name, tensor.data_ptr() + run * tensor.stride(0) * tensor.element_size())
-    call.work, call.tape = work.data_ptr(), tape.data_ptr()
-    return call
+def _each_run(
+    library: ctypes.CDLL, call: Call, scratch: Tensor, stacked: dict[str, Tensor]
+) -> Iterator[Call]:
+    """Point the call at each run in turn. `scratch` holds the workspace, then the tapes."""
+    call.work = scratch.data_ptr()
+    tapes = call.work + library.workspace_bytes()
+    tape_stride = library.tape_bytes(call) if call.training else 0
+    for run in range(len(stacked["images"])):
+        call.tape = tapes + run * tape_stride
+        for name, tensor in stacked.items():
+            setattr(call, name, tensor.data_ptr() + run * tensor.stride(0) * tensor.itemsize)
+        yield call
 
 
 def _check(images: Tensor, weights: Sequence[Tensor]) -> None:

@@ -64,9 +64,8 @@ def cached(name: str, source: object, stamp: object, build: Callable[[Path], Non
 def write_pixels(folder: Path, name: str, blocks: Iterable[np.ndarray], total: int) -> None:
     """Store uint8 blocks (n, H, W, C) of about `total` images in all, with a progress bar."""
     console = Console(stderr=True)
-    if not console.is_terminal:
-        print(f"Preparing {name}, once", file=sys.stderr)
-    count, shape = 0, ()
+    count = 0
+    shape: tuple[int, ...] = ()
     # Plain writes, because a full disk kills a process that writes through a memory map.
     with (
         replacing(folder / "pixels.u8") as scratch,
@@ -75,9 +74,11 @@ def write_pixels(folder: Path, name: str, blocks: Iterable[np.ndarray], total: i
     ):
         task = progress.add_task(f"Preparing {escape(name)}", total=total)
         for block in blocks:
-            if not count:
+            if not shape:
                 shape = block.shape[1:]
                 _require_space(folder, total * math.prod(shape))
+                if not console.is_terminal:
+                    print(f"Preparing {name}, once", file=sys.stderr)
             file.write(block.tobytes())
             count += len(block)
             progress.advance(task, len(block))

@@ -16,7 +16,7 @@ from compolab.datasets.world import World
 from compolab.errors import InputError
 
 NAME = "obverter"
-FACTORS = {
+FACTORS: dict[str, tuple[str, ...]] = {
     "color": ("blue", "cyan", "gray", "green"),
     "shape": ("box", "cylinder", "ellipsoid", "sphere"),
 }

@@ -22,6 +22,8 @@ def read_pictures(files: Mapping[str, Path | bytes]) -> Iterator[np.ndarray]:
     sizes, grey = set(), True
     for name, file in files.items():
         with _opened(name, file) as picture:
+            if picture.format == "TIFF":
+                picture.load()  # Pillow turns a TIFF as it loads, and then drops the tag.
             turned = picture.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
             sizes.add(picture.size[::-1] if turned else picture.size)
             grey &= picture.mode != "P" and Image.getmodebase(picture.mode) == "L"

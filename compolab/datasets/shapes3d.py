@@ -83,8 +83,11 @@ def _read_h5(path: Path) -> tuple[Blocks, int]:
             "(N, 6); other arrays are read by --dataset PATH"
         )
 
+    all_values = labels.read()
+    _indices(all_values)  # Refuse bad labels before the conversion.
+
     def blocks() -> Blocks:
-        values = labels.read()
+        values = all_values
         for block in images.blocks():
             yield block, values[: len(block)]
             values = values[len(block) :]

@@ -18,10 +18,15 @@ RECENT = 8
 
 
 class ProgressDisplay(Callback):
-    """A progress bar on stderr, under the latest validations. `n_epochs` is the total."""
+    """A progress bar on stderr, under the latest validations.
 
-    def __init__(self, n_epochs: int) -> None:
-        self.n_epochs = n_epochs
+    Args:
+        n_epochs: The total that the trainer was asked for.
+        run: In a stack, the run to show. The default is their mean.
+    """
+
+    def __init__(self, n_epochs: int, run: int | None = None) -> None:
+        self.n_epochs, self.run = n_epochs, run
         console = Console(stderr=True)
         self._bar = Progress(*Progress.get_default_columns(), TimeElapsedColumn(), console=console)
         self._task = self._bar.add_task("training", total=n_epochs)
@@ -47,7 +52,7 @@ class ProgressDisplay(Callback):
             self._bar.advance(self._task, self._batch_share)
 
     def on_validation_end(self, loss: float, logs: Interaction, epoch: int) -> None:
-        self._records = [*self._records, summarise(loss, logs, epoch)][-RECENT:]
+        self._records = [*self._records, summarise(loss, logs, epoch, self.run)][-RECENT:]
         names = [name for name in SHOWN if any(name in record for record in self._records)]
         table = Table("epoch", *names, box=None)
         for record in self._records:

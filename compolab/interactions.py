@@ -43,7 +43,7 @@ def rows_by_run(logs: Any) -> list[np.ndarray] | None:
 
 
 def summarise(loss: float, logs: Any, epoch: int, run: int | None = None) -> dict[str, Any]:
-    """A validation's log line: EGG's fields and the mean of each `aux` entry, for one run or all."""
+    """A validation's log line: EGG's fields and each `aux` entry's mean, over one run or all."""
     record: dict[str, Any] = {"mode": "test", "epoch": epoch, "loss": loss}
     for key, values in logs.aux.items():
         mean = (values if run is None else values[:, run]).double().mean().item()
@@ -92,7 +92,7 @@ def _read_meanings(logs: Any, source: Meanings) -> np.ndarray:
     if found is None:
         raise InputError(
             "can't tell the meanings, which must be integer attributes or their one-hots: pass "
-            'meanings="labels", "sender_input" or a function from the interaction to (N, A) integers'
+            'meanings="labels", "sender_input" or a function from the logs to (N, A) integers'
         )
     return found
 

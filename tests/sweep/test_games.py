@@ -57,3 +57,30 @@ def test_a_preemptable_egg_game_goes_on_from_its_checkpoint(in_process, monkeypa
     in_process(stock.train, n_epochs=4, batches_per_epoch=2, **options)
     logged = [(line["epoch"], "earlier" in line) for line in folder.lines()]
     assert logged == [(1, True), (2, True), (3, False), (4, False)]
+
+
+@pytest.mark.parametrize(
+    ("game", "flags", "lengths"),
+    [
+        ("noisy_images", "--dataset symbolic", [1, 2]),
+        ("reconstruction", "--n_values 5 --hidden_size 8", [2]),
+    ],
+)
+def test_a_sweep_equals_one_stack_trained_at_once(sweep, game, flags, lengths):
+    flags += " --updates_per_epoch 3 --no_cuda --engine builtin"
+    line = f"{game} {flags} --noise 0 0.1 --seeds 2 --jobs 1"
+    for n_epochs in lengths:
+        assert sweep(f"{line} --n_epochs {n_epochs} --checkpoint_dir saved") == 0
+    assert sweep.epochs() == [[1, 2]] * 4
+    assert len(list(Path("saved").glob("noise=*/seed_*/**/final.tar"))) == 4
+
+    members = [(noise, seed) for noise in (0, 0.1) for seed in (0, 1)]
+    import_module(f"games.{game}").main_many(
+        [
+            f"{flags} --n_epochs 2 --noise {noise} --random_seed {seed} --out_dir {slot}".split()
+            for slot, (noise, seed) in enumerate(members)
+        ]
+    )
+    expected = [RunFolder(Path(str(slot))).lines() for slot in range(4)]
+    assert [folder.lines() for folder in sweep.folders()] == expected
+    assert expected[0] != expected[1]

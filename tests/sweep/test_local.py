@@ -110,6 +110,14 @@ def test_failures_are_reported_and_only_crashes_are_tried_again(sweep):
     assert sweep.epochs() == [[1, 2]] * 4
 
 
+def test_a_games_own_message_is_the_reason(sweep):
+    Path("full").touch()
+    assert sweep("stacked_game --seeds 2 --jobs 1") == 1
+    for folder in sweep.folders():
+        assert folder.status()["reason"] == "OSError: no space left"
+        assert "no space left" in (folder.path / "log.txt").read_text()
+
+
 def test_a_game_without_json_lines_fails(sweep):
     assert sweep("plain_game --silent") == 1
     assert "as_json=True" in sweep.err

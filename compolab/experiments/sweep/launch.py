@@ -51,6 +51,7 @@ def run_sweep(
     """Train what is missing of `cells` × `seeds`, and return the runs that failed."""
     game = SHORT_NAMES.get(game, game)
     execution = execution or Execution()
+    out_dir = out_dir.expanduser()
     if execution.cluster and not execution.dry_run:
         slurm.check_available(out_dir)
     earlier = _earlier_runs(game, out_dir)

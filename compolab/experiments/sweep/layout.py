@@ -56,6 +56,16 @@ def place_runs(
     return runs
 
 
+def own_folders(run: Run) -> dict[str, str]:
+    """A subfolder of each folder that EGG's flags name, or runs would overwrite each other."""
+    options = ({"tensorboard_dir": "runs"} if run.options.get("tensorboard") else {}) | run.options
+    return {
+        name: str(Path(str(options[name]), *run.folder.parts[-2:]))
+        for name in ("checkpoint_dir", "tensorboard_dir")
+        if name in options
+    }
+
+
 def _with_options(run: Run, cell: Cell) -> Run:
     n_epochs = cell.get("n_epochs")
     changed = n_epochs != run.options.get("n_epochs")

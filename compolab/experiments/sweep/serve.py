@@ -13,6 +13,7 @@ from types import ModuleType
 from compolab.errors import InputError
 from compolab.experiments.sweep import stock
 from compolab.experiments.sweep.grid import as_flags
+from compolab.experiments.sweep.layout import own_folders
 from compolab.experiments.sweep.manifest import LOG, Run
 from compolab.experiments.sweep.stacks import Plan, Stack
 from compolab.experiments.sweep.state import forget_crash, is_settled, log
@@ -70,7 +71,15 @@ def _trains_stacks(module: ModuleType) -> bool:
 
 
 def _params(run: Run) -> list[str]:
-    return as_flags(run.options | {"random_seed": run.seed, "out_dir": str(run.folder)})
+    paths = own_folders(run) | {"out_dir": str(run.folder)}
+    return as_flags({**run.options, "random_seed": run.seed, **paths})
+
+
+def _reason(error: BaseException) -> str:
+    if isinstance(error, SystemExit) and error.__context__:  # It exited because of an error.
+        error = error.__context__
+    text = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    return " ".join(text.split())
 
 
 def _die_with_parent() -> None:
@@ -97,12 +106,11 @@ def serve(game: str, connection: Connection) -> None:
         result, reason = None, None
         try:
             result = getattr(server, method)(*arguments)
-        except InputError as error:
-            reason = str(error)
         except (Exception, SystemExit) as error:
-            reason = " ".join(f"{type(error).__name__}: {error}".split())
-            with suppress(OSError):  # The log may be on a full disk.
-                traceback.print_exc()
+            reason = _reason(error)
+            if method == "train" and not isinstance(error, InputError | SystemExit):
+                with suppress(OSError):  # The log may be on a full disk.
+                    traceback.print_exc()
         connection.send((result, reason))
 
 

@@ -6,7 +6,7 @@ import json
 import math
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, redirect_stderr, suppress
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,7 +14,8 @@ from typing import Any, NoReturn, TextIO
 from unittest.mock import patch
 
 from compolab.errors import InputError
-from compolab.experiments.sweep.grid import as_flags
+from compolab.experiments.sweep.grid import Cell, as_flags
+from compolab.experiments.sweep.layout import own_folders
 from compolab.experiments.sweep.manifest import Run
 from compolab.experiments.sweep.state import is_settled, last_epoch
 from compolab.files import strict_json, write_bytes, write_json
@@ -86,14 +87,15 @@ def check(game: str, run: Run, stdout: JsonLines) -> None:
 
     stdout.on_record = stop
     with ExitStack() as stack:
-        scratch = Path(stack.enter_context(TemporaryDirectory()))
+        scratch = dict.fromkeys(own_folders(run), stack.enter_context(TemporaryDirectory()))
+        stack.enter_context(redirect_stderr(io.StringIO()))
         stack.enter_context(patch.object(argparse.ArgumentParser, "error", refuse))
         if "torch" in sys.modules:
             from torch.optim.optimizer import register_optimizer_step_pre_hook
 
             stack.enter_context(register_optimizer_step_pre_hook(stop))
         with suppress(_Training):
-            _call(game, run, lambda _: scratch)
+            _call(game, run.options | {"random_seed": run.seed}, scratch)
 
 
 def train(game: str, run: Run, stdout: JsonLines) -> None:
@@ -108,7 +110,7 @@ def train(game: str, run: Run, stdout: JsonLines) -> None:
         write_json(run.folder / CONFIG, config)
         log = _MetricsLog(folder, resumes=bool(options.get("preemptable")))
         stdout.on_record = log.add
-        _call(game, run, lambda root: Path(root, *run.folder.parts[-2:]))
+        _call(game, options, own_folders(run))
 
         if not folder.lines():
             raise InputError("it printed no JSON lines: use ConsoleLogger(as_json=True)")
@@ -119,15 +121,13 @@ def train(game: str, run: Run, stdout: JsonLines) -> None:
             folder.set_status("finished", epoch=epoch, n_epochs=options.get("n_epochs", epoch))
 
 
-def _call(game: str, run: Run, own_folder: Callable[[str], Path]) -> None:
-    options = run.options | {"random_seed": run.seed}
-    if options.get("tensorboard"):
-        options.setdefault("tensorboard_dir", "runs")
-    for name in options.keys() & {"checkpoint_dir", "tensorboard_dir"}:
-        folder = own_folder(str(options[name]))  # Or runs overwrite each other.
-        folder.mkdir(parents=True, exist_ok=True)
-        options[name] = str(folder)
-    sys.argv = [game, *as_flags(options)]  # `egg.core.init` reads these unless given `params`.
+def _call(game: str, options: Cell, folders: dict[str, str]) -> None:
+    for folder in folders.values():
+        Path(folder).mkdir(parents=True, exist_ok=True)
+    sys.argv = [
+        game,
+        *as_flags(options | folders),
+    ]  # `egg.core.init` reads these unless given `params`.
     if callbacks := sys.modules.get("egg.core.callbacks"):
         # EGG can't load its own checkpoints until torch is told that their class is safe.
         sys.modules["torch"].serialization.add_safe_globals([callbacks.Checkpoint])

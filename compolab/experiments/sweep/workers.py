@@ -24,7 +24,10 @@ class WorkerError(Exception):
 
 
 class Worker:
-    """A process that runs the methods of `serve.Server`."""
+    """A process that runs the methods of `serve.Server`.
+
+    Until it trains it shares our stderr, so that the preparing of a data set shows its progress.
+    """
 
     def __init__(self, game: str, gpu: str | None = None) -> None:
         env = {"OMP_NUM_THREADS": os.environ.get("SLURM_CPUS_PER_TASK", "1"), **os.environ}
@@ -36,7 +39,6 @@ class Worker:
                 [sys.executable, "-u", "-m", f"{__package__}.serve", game, str(theirs.fileno())],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 env=env,
                 start_new_session=True,

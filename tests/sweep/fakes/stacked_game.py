@@ -6,7 +6,7 @@ import signal
 import time
 from pathlib import Path
 
-from compolab.errors import InputError, Parser
+from compolab.errors import InputError, Parser, one_line_errors
 from compolab.files import write_json
 from compolab.runs import RunFolder
 
@@ -57,6 +57,9 @@ def main_many(list_of_params):
                 print(json.dumps({"epoch": epoch, "noise": run.noise}), file=metrics)
         if any(Path(f"kill-{seed}").exists() for seed in seeds):
             os.kill(os.getpid(), signal.SIGKILL)
+        if Path("full").exists():
+            with one_line_errors():
+                raise OSError("no space left")
         while any(Path(f"hang-{seed}").exists() for seed in seeds):
             time.sleep(0.05)
 

@@ -16,7 +16,7 @@
 #include "vectors.h"
 
 enum { RGB = 3, MAX_SIDE = 128, MAX_FILTERS = 16, MAX_TAPS = 3 * MAX_FILTERS };
-enum { MAX_ROW = MAX_SIDE / 2 * MAX_FILTERS + 21 }; /* odd, to spread rows over the cache's sets */
+enum { MAX_ROW = (MAX_SIDE / 2 + 2) * MAX_FILTERS + 21 }; /* odd, to spread rows over the cache */
 enum { SPAN = 10 }; /* the first layer's windows at a time: even, and few enough to stay in L1 */
 
 typedef vec Row[MAX_ROW];
@@ -116,12 +116,12 @@ static void filter_bands(Filters u, const float *weights, int C, int F, float ga
     }
 }
 
-/* Add m[k] under window x to sums[column][filter], for the filters from f on. */
-INLINE void convolve(vec sums[2][BLOCK], Row *bands, Filters u, long k, long x, long f, int C) {
+/* Add m[k] under windows x and x + 1 to sums[column][filter], for the filters from f on. */
+INLINE void convolve(vec sums[4][BLOCK], Row *bands, Filters u, long k, long x, long f, int C) {
     _Pragma("GCC unroll 3") FOR(c, C) {
-        vec t[4];
-        UNROLLED(j, 4) t[j] = in_register(bands[k][(2 * x + j) * C + c]);
-        UNROLLED(j, 3) UNROLLED(i, BLOCK) UNROLLED(column, 2)
+        vec t[6];
+        UNROLLED(j, 6) t[j] = in_register(bands[k][(2 * x + j) * C + c]);
+        UNROLLED(j, 3) UNROLLED(i, BLOCK) UNROLLED(column, 4)
             sums[column][i] += t[column + j] * u[k][j * C + c][f + i];
     }
 }
@@ -138,46 +138,41 @@ INLINE vec elu(vec x) {
     return larger(power * ((p * r + 1.0f) * r) + (power - 1.0f), x);
 }
 
-/* Convolve and pool one window for the filters from f on, and return their choices.
- * As in torch, the first of equal values wins. */
-INLINE ivec pool(vec *values, Row *bands, Filters u, const float *bias, long x, long f, int C) {
-    vec top[2][BLOCK], bottom[2][BLOCK];
-    UNROLLED(j, 2) UNROLLED(i, BLOCK) top[j][i] = bias[f + i] - ZERO, bottom[j][i] = ZERO;
+/* Convolve and pool windows x and x + 1, for the filters from f on. As in torch, the first of
+ * equal values wins. */
+INLINE void pool(vec *values, ivec choices[2], Row *bands, Filters u, const float *bias, long x,
+                 long f, int C, int F) {
+    vec top[4][BLOCK], bottom[4][BLOCK];
+    UNROLLED(j, 4) UNROLLED(i, BLOCK) top[j][i] = bias[f + i] - ZERO, bottom[j][i] = ZERO;
     convolve(top, bands, u, 1, x, f, C);
     convolve(bottom, bands, u, 2, x, f, C);
-    UNROLLED(j, 2) UNROLLED(i, BLOCK) {
+    UNROLLED(j, 4) UNROLLED(i, BLOCK) {
         vec m1 = top[j][i], m2 = bottom[j][i];
         top[j][i] = m1 + m2, bottom[j][i] = m1 - m2;
     }
     convolve(top, bands, u, 0, x, f, C);
     convolve(bottom, bands, u, 3, x, f, C);
-    ivec choices = {0};
-    UNROLLED(i, BLOCK) {
-        vec upper = larger(top[1][i], top[0][i]), lower = larger(bottom[1][i], bottom[0][i]);
-        vec best = larger(lower, upper);
-        ivec low = lower > upper, right = best > where(low, bottom[0][i], top[0][i]);
-        choices |= (right & bit(2 * i)) | (low & bit(2 * i + 1));
-        values[f + i] = best;
+    UNROLLED(w, 2) UNROLLED(i, BLOCK) {
+        vec upper = larger(top[2 * w + 1][i], top[2 * w][i]);
+        vec lower = larger(bottom[2 * w + 1][i], bottom[2 * w][i]), best = larger(lower, upper);
+        ivec low = lower > upper, right = best > where(low, bottom[2 * w][i], top[2 * w][i]);
+        choices[w] |= (right & bit(2 * (f + i))) | (low & bit(2 * (f + i) + 1));
+        vec *value = values + (x + w) * F + f + i;
+        __builtin_prefetch(value + 2 * F, 1);
+        *value = best;
     }
-    return choices << (int)(2 * f);
 }
 
 /* Fill the layer from window `at` on, from the bands in the workspace. */
 INLINE void forward_windows(const Call *call, Layer layer, long at, long windows, Filters u,
                             const float *bias, int C, int F) {
     vec *values = layer.values + at * F;
-    FOR(x, windows) {
-        vec *window = values + x * F;
-        ivec choices = {0};
-        UNROLLED(f, F) __builtin_prefetch(window + 2 * F + f, 1);
-        /* Where the choices go unused, the compiler drops the work for them. */
-        if (call->training)
-            FOR_STEP(f, F, BLOCK) choices |= pool(window, call->work->bands, u, bias, x, f, C);
-        else
-            FOR_STEP(f, F, BLOCK) pool(window, call->work->bands, u, bias, x, f, C);
-        layer.choices[at + x] = choices;
+    FOR_STEP(x, windows, 2) {
+        ivec choices[2] = {0};
+        FOR_STEP(f, F, BLOCK) pool(values, choices, call->work->bands, u, bias, x, f, C, F);
+        UNROLLED(w, 2) layer.choices[at + x + w] = choices[w];
     }
-    FOR(x, windows) UNROLLED(f, F) values[x * F + f] = elu(values[x * F + f]);
+    FOR_STEP(x, windows * F, 8) UNROLLED(i, 8) values[x + i] = elu(values[x + i]);
 }
 
 INLINE void forward_group(const Call *call, Group group, int F) {
@@ -230,41 +225,43 @@ INLINE void output_gradient(const Call *call, Group group, long y, int F) {
     FOR(k, 4) FOR(i, 2 * F) work->d_bands[k][i] = work->d_bands[k][2 * (width + F) + i] = ZERO;
     FOR(x, side) UNROLLED(f, F) {
         Column d[2];
-        work->sums2.bias[f] += unpool(d, work->d_output[x * F + f], group.output, y * side + x, f, F);
+        vec g = work->d_output[x * F + f];
+        work->sums2.bias[f] += unpool(d, g, group.output, y * side + x, f, F);
         UNROLLED(k, 4) UNROLLED(j, 2) work->d_bands[k][(2 + 2 * x + j) * F + f] = d_band(d[j], k);
     }
 }
 
 INLINE void add_second_weight_gradient(Workspace *work, long windows, int F) {
-    FOR(k, 4) FOR_STEP(f, F, 2 * BLOCK) FOR_STEP(tap, 3 * F, 3) {
-        vec sum[3][2 * BLOCK], (*stored)[MAX_FILTERS] = work->sums2.weight[k] + tap;
-        UNROLLED(j, 3) UNROLLED(i, 2 * BLOCK) sum[j][i] = stored[j][f + i];
+    FOR(k, 4) FOR_STEP(f, F, 4 * BLOCK) FOR_STEP(tap, 3 * F, 3) {
+        vec sum[3][4 * BLOCK], (*stored)[MAX_FILTERS] = work->sums2.weight[k] + tap;
+        UNROLLED(j, 3) UNROLLED(i, 4 * BLOCK) sum[j][i] = stored[j][f + i];
         FOR(column, 2 * windows) {
             vec t[3];
             UNROLLED(j, 3) t[j] = in_register(work->bands[k][column * F + tap + j]);
-            UNROLLED(i, 2 * BLOCK) {
+            UNROLLED(i, 4 * BLOCK) {
                 vec g = in_register(work->d_bands[k][(2 + column) * F + f + i]);
                 UNROLLED(j, 3) sum[j][i] += t[j] * g;
             }
         }
-        UNROLLED(j, 3) UNROLLED(i, 2 * BLOCK) stored[j][f + i] = sum[j][i];
+        UNROLLED(j, 3) UNROLLED(i, 4 * BLOCK) stored[j][f + i] = sum[j][i];
     }
 }
 
-/* Complete rows 2y and 2y + 1 of the first layer's gradient, and begin the next two. */
+/* Complete rows 2y and 2y + 1 of the first layer's gradient, and begin the next two.
+ * Windows go in pairs, so two columns past the rows' end are computed too. Nothing reads them. */
 INLINE void add_hidden_gradient(Workspace *work, long y, long windows, int F) {
     Row *old = work->d_hidden + 2 * y % 4, *new = work->d_hidden + (2 * y + 2) % 4;
-    FOR(x, windows + 1) FOR_STEP(c, F, BLOCK) {
-        vec t[4][2][BLOCK] = {0};
+    FOR_STEP(x, windows + 1, 2) FOR_STEP(c, F, BLOCK) {
+        vec t[4][4][BLOCK] = {0};
         convolve(t[1], work->d_bands, work->u2, 1, x, c, F);
         convolve(t[2], work->d_bands, work->u2, 2, x, c, F);
-        UNROLLED(j, 2) UNROLLED(i, BLOCK) {
+        UNROLLED(j, 4) UNROLLED(i, BLOCK) {
             long at = (2 * x + j) * F + c + i;
             old[1][at] += t[1][j][i] - t[2][j][i], new[0][at] = t[1][j][i] + t[2][j][i];
         }
         convolve(t[0], work->d_bands, work->u2, 0, x, c, F);
         convolve(t[3], work->d_bands, work->u2, 3, x, c, F);
-        UNROLLED(j, 2) UNROLLED(i, BLOCK) {
+        UNROLLED(j, 4) UNROLLED(i, BLOCK) {
             long at = (2 * x + j) * F + c + i;
             old[0][at] += t[0][j][i], new[0][at] -= t[0][j][i];
             old[1][at] -= t[3][j][i], new[1][at] = t[3][j][i];
@@ -275,30 +272,30 @@ INLINE void add_hidden_gradient(Workspace *work, long y, long windows, int F) {
 /* The images need no gradient, so here the gradient's bands never leave the registers. */
 INLINE void add_first_weight_gradient(Workspace *work, const vec *gradient, Layer hidden, long at,
                                       long windows, int F) {
-    enum { N = BLOCK / 2, TAPS = 3 * RGB };
-    FOR_STEP(f, F, N) {
-        Column d[SPAN][N][2];
-        UNROLLED(i, N) {
+    enum { TAPS = 3 * RGB };
+    FOR_STEP(f, F, BLOCK) {
+        Column d[SPAN][BLOCK][2];
+        UNROLLED(i, BLOCK) {
             vec bias = ZERO;
             FOR(x, windows)
                 bias += unpool(d[x][i], gradient[x * F + f + i], hidden, at + x, f + i, F);
             work->sums1.bias[f + i] += bias;
         }
         UNROLLED(k, 4) {
-            vec sum[TAPS][N], (*stored)[MAX_FILTERS] = work->sums1.weight[k];
-            UNROLLED(tap, TAPS) UNROLLED(i, N) sum[tap][i] = stored[tap][f + i];
+            vec sum[TAPS][BLOCK], (*stored)[MAX_FILTERS] = work->sums1.weight[k];
+            UNROLLED(tap, TAPS) UNROLLED(i, BLOCK) sum[tap][i] = stored[tap][f + i];
             FOR(x, windows) {
-                vec g[N][2];
-                UNROLLED(i, N) UNROLLED(j, 2) g[i][j] = in_register(d_band(d[x][i][j], k));
+                vec g[BLOCK][2];
+                UNROLLED(i, BLOCK) UNROLLED(j, 2) g[i][j] = in_register(d_band(d[x][i][j], k));
                 UNROLLED(tap, TAPS + RGB) {
                     vec t = in_register(work->bands[k][2 * x * RGB + tap]);
-                    UNROLLED(i, N) {
+                    UNROLLED(i, BLOCK) {
                         if (tap < TAPS) sum[tap][i] += t * g[i][0];
                         if (tap >= RGB) sum[tap - RGB][i] += t * g[i][1];
                     }
                 }
             }
-            UNROLLED(tap, TAPS) UNROLLED(i, N) stored[tap][f + i] = sum[tap][i];
+            UNROLLED(tap, TAPS) UNROLLED(i, BLOCK) stored[tap][f + i] = sum[tap][i];
         }
     }
 }

@@ -2,23 +2,23 @@
 #include <stdint.h>
 #include <string.h>
 
-/* A vector has LANES floats. The registers hold 6 * BLOCK sums, with a few to spare.
+/* A vector has LANES floats. The registers hold 12 * BLOCK sums, with a few to spare.
  * ZIP(i) lists the lanes that interleave two vectors from lane i on. */
 #define ZIP_4(i) i, i + LANES, i + 1, i + 1 + LANES
 #if defined(__AVX512F__)
-enum { LANES = 16, BLOCK = 4 };
+enum { LANES = 16, BLOCK = 2 };
 #define ZIP(i) ZIP_4(i), ZIP_4(i + 2), ZIP_4(i + 4), ZIP_4(i + 6)
 #define X86(name) _mm512_##name
 #elif defined(__AVX2__)
-enum { LANES = 8, BLOCK = 2 };
+enum { LANES = 8, BLOCK = 1 };
 #define ZIP(i) ZIP_4(i), ZIP_4(i + 2)
 #define X86(name) _mm256_##name
 #elif defined(__SSE2__)
-enum { LANES = 4, BLOCK = 2 };
+enum { LANES = 4, BLOCK = 1 };
 #define ZIP ZIP_4
 #define X86(name) _mm_##name
 #else /* NEON, or whatever the compiler makes of 128-bit vectors */
-enum { LANES = 4, BLOCK = 4 };
+enum { LANES = 4, BLOCK = 2 };
 #define ZIP ZIP_4
 #endif
 

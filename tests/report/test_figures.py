@@ -29,7 +29,7 @@ def test_each_series_is_a_line_of_means_over_its_seeds(view):
         [[0, 2], [0.5, 2.5]],
         [[0, 12], [0.5, 12.5]],
     ]
-    assert sorted(seeds[1].lines[0].get_ydata()) == list(np.arange(10, 15, 0.5))
+    assert sorted(seeds[0].lines[1].get_ydata()) == list(np.arange(10, 15, 0.5))
     assert all(ax.get_ylim()[0] <= 0 and ax.get_ylim()[1] >= 14.5 for ax in seeds)
 
 

@@ -79,7 +79,7 @@ def _sections(view: View) -> dict[str, list[str | Table | Picture | None]]:
         "Other metrics": [
             *_metric_figures(
                 view,
-                groups if len(groups) == 1 else [],
+                groups if sum(levels.density_rows(view, g) for g in groups) <= 2 else [],
                 view.other_metrics[:MOST_OTHER_METRICS],
                 "other_metrics",
             ),
@@ -187,13 +187,13 @@ def announce(document: Document, out_dir: Path) -> None:
     """Show the first table and the warnings on the terminal, and say where the page is."""
     console = Console(file=sys.stderr, markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
-        console.width = 160
+        console.width = 120
     for table in document.tables[:1]:
         shown = RichTable(box=box.SIMPLE_HEAD)
         for name in table.header:
             shown.add_column(Text(name), overflow="fold")
         for row in table.rows:
-            shown.add_row(*(Text.assemble(e.text, (f" {e.detail}".rstrip(), "dim")) for e in row))
+            shown.add_row(*(Text.assemble(e.text, (f"\n{e.detail}".rstrip(), "dim")) for e in row))
         console.print(document.caption(table), shown)
     for line in (*document.warnings, f"Wrote {out_dir / PAGE}"):
         console.print(line, soft_wrap=True)

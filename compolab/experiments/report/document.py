@@ -94,7 +94,7 @@ def to_latex(document: Document) -> str:
         text = rf"\textbf{{{_latex(cell.text)}}}" if cell.emphasis else _latex(cell.text)
         return rf"{text} {{\scriptsize {_latex(cell.detail)}}}" if cell.detail else text
 
-    lines = [r"% Needs \usepackage{booktabs,adjustbox} and \usepackage[T1]{fontenc}."]
+    lines = [r"% Needs \usepackage{booktabs,graphicx} and \usepackage[T1]{fontenc}."]
     for table in document.tables:
         columns = ("l" * table.text_columns).ljust(len(table.header), "r")
         # A float can't break across pages.
@@ -105,11 +105,11 @@ def to_latex(document: Document) -> str:
                 "",
                 r"\begin{table}[htbp]\centering\small",
                 rf"\caption{{{_latex(caption)}}}",
-                r"\begin{adjustbox}{max width=\linewidth}",
+                r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
                 rf"\begin{{tabular}}{{{columns}}}\toprule",
                 " & ".join(map(_latex, table.header)) + r" \\ \midrule",
                 *(" & ".join(map(entry, row)) + r" \\" for row in rows),
-                r"\bottomrule\end{tabular}\end{adjustbox}\end{table}",
+                r"\bottomrule\end{tabular}}\end{table}",
             ]
     return "\n".join(lines) + "\n"
 

@@ -71,11 +71,15 @@ class Cell:
         names = (str(r.config["dataset"]) for r in self.results if r.config.get("dataset"))
         return ", ".join(distinct(names))
 
+    @property
+    def config(self) -> dict[str, Any]:
+        """That of the first run to have started."""
+        return next((result.config for result in self.results if result.config), {})
+
     @cached_property
     def recorded(self) -> Options:
-        """Every option, as the first run to start recorded it."""
-        options = next((r.config["options"] for r in self.results if "options" in r.config), {})
-        return {name: as_text(value) for name, value in options.items()}
+        """Every option, also those left at their defaults."""
+        return {name: as_text(value) for name, value in self.config.get("options", {}).items()}
 
     def by_seed(self, metric: str) -> dict[int, float]:
         return {result.seed: result.final.get(metric, math.nan) for result in self.finished}

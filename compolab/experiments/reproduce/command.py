@@ -72,11 +72,11 @@ def _train(experiment: Experiment, args: argparse.Namespace, overrides: Grid, fo
     cells = experiment.grid(args.scale, overrides)
     seeds = experiment.seeds(args.scale, " ".join(args.seeds or []))
     failed = run_sweep(experiment.paper.game, cells, seeds, folder, execution_from(args))
-    transmitted = not experiment.transmission or args.dry_run or _transmit(folder)
+    transmitted = not experiment.transmission or args.dry_run or _transmit(folder, args.scale)
     return transmitted and not failed
 
 
-def _transmit(folder: Path) -> bool:
+def _transmit(folder: Path, scale: str) -> bool:
     waiting = [
         str(run.folder.resolve())
         for run in read_manifest(folder).runs
@@ -84,6 +84,7 @@ def _transmit(folder: Path) -> bool:
         and not (run.folder / TRANSMISSION).is_file()
     ]
     command = [sys.executable, "-m", "games.transmit", *waiting]
+    command += ["--updates=40"] if scale == "smoke" else []
     return not waiting or subprocess.run(command, stdout=subprocess.DEVNULL).returncode == 0
 
 

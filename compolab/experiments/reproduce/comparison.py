@@ -84,13 +84,11 @@ def figure(experiment: Experiment, view: View, panels: list[Panel]) -> Picture:
         panel = panels[index]
         _draw(ax, panel)
         title, side = (panel.metric, panel.group) if n_metrics > 1 else (panel.group, panel.metric)
-        # Spaces that don't break keep each option on a line with its value.
-        title = ", ".join(part.replace(" ", "\N{NO-BREAK SPACE}") for part in title.split(", "))
         ax.set_title(style.wrapped(title, 32), size=7.5 if n_metrics > 1 else 6.5)
         ax.set_ylabel(style.wrapped(side) if index % columns == 0 else "")
-    keys = {f"ours: {view.study.dataset}, all seeds": style.key(style.COLOURS[0], marker="o")}
+    keys = {f"ours ({view.study.dataset}, all seeds)": style.key(style.COLOURS[0], marker="o")}
     if panels[0].best_three:
-        keys["ours, best three seeds"] = style.key(style.COLOURS[0], linestyle=":", marker="x")
+        keys["ours (best three seeds)"] = style.key(style.COLOURS[0], linestyle=":", marker="x")
     keys[_source(experiment)] = style.key(style.COLOURS[1], linestyle="--", marker="s")
     style.legend(drawn, keys)
     return style.finish(view, drawn, "published", caption)
@@ -99,7 +97,7 @@ def figure(experiment: Experiment, view: View, panels: list[Panel]) -> Picture:
 def _source(experiment: Experiment) -> str:
     if experiment.correlations:
         return "published"
-    return f"published: {', '.join(filter(None, (experiment.dataset, experiment.paper.legend)))}"
+    return f"published ({', '.join(filter(None, (experiment.dataset, experiment.paper.legend)))})"
 
 
 def _draw(ax: Axes, panel: Panel) -> None:
@@ -115,7 +113,16 @@ def _draw(ax: Axes, panel: Panel) -> None:
     style.level_axis(ax, panel.x, levels)
 
 
-def table(experiment: Experiment, panels: list[Panel]) -> Table:
+def tables(experiment: Experiment, panels: list[Panel]) -> list[Table]:
+    """Three metrics fit across a page."""
+    metrics = distinct(panel.metric for panel in panels)
+    return [
+        _table(experiment, [panel for panel in panels if panel.metric in metrics[i : i + 3]])
+        for i in range(0, len(metrics), 3)
+    ]
+
+
+def _table(experiment: Experiment, panels: list[Panel]) -> Table:
     grouped = any(panel.group for panel in panels)
     header = ["setting"] * grouped + [panels[0].x]
     text_columns = len(header)
@@ -133,7 +140,7 @@ def table(experiment: Experiment, panels: list[Panel]) -> Table:
                     row.append(Entry(number(panel.best_three[level], digits)))
                 row.append(_as_printed(panel.published.get(level, ABSENT), experiment))
             rows.append(row)
-    caption = f"Ours over all seeds, with 95% intervals, and {_source(experiment)}."
+    caption = f"Ours over all seeds, with 95% intervals, beside the {_source(experiment)}."
     return Table(caption, header, rows, text_columns)
 
 

@@ -26,6 +26,7 @@ PAPER = Paper(
     },
     settings={
         **{"preset": "paper", "lr": "0.0001", "batch_size": "64", "vocab_size": "5", "ct": "0"},
+        **{"filters": "8", "receiver_layers": "2", "kl": "0.01", "l2": "0.0003"},
         **{"channel": "matrix", "noise_warmup": "0", **_SAMPLED},
     },
     length=lambda options: int(options["n_epochs"]) * int(options["updates_per_epoch"]),
@@ -85,13 +86,19 @@ EXPERIMENTS = [
     _table(
         3,
         "A vocabulary of 4",
-        [_Says("Some noise leaves topsim alone", 0.1, margin=0.05), _Says("Much lowers it", 0.3)],
+        [
+            _Says("Some noise leaves topsim alone", 0.1, margin=0.05),
+            _Says("Much noise lowers topsim", 0.3),
+        ],
         vocab_size=4,
     ),
     _table(
         4,
         "A vocabulary of 8",
-        [_Says("Much noise raises topsim", 0.24), _Says("A little doesn't", 0.08, margin=0.05)],
+        [
+            _Says("Much noise raises topsim", 0.24),
+            _Says("A little leaves topsim alone", 0.08, margin=0.05),
+        ],
         vocab_size=8,
     ),
     _table(5, "Noise 0, then 0.15", _LATER, noise_start=0, noise=0.15),

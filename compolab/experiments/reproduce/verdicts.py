@@ -8,7 +8,7 @@ from compolab.experiments.report import build
 from compolab.experiments.report.document import Entry, Section, Table
 from compolab.experiments.report.figures.style import house_style
 from compolab.experiments.report.sheets import Field, to_csv
-from compolab.experiments.report.study import Study, as_text, distinct, read_study
+from compolab.experiments.report.study import Cell, Options, Study, as_text, distinct, read_study
 from compolab.experiments.report.tables import estimate_entry, number
 from compolab.experiments.report.view import View, choose_view
 from compolab.experiments.reproduce import comparison
@@ -20,15 +20,14 @@ from compolab.files import write_bytes
 def report(experiment: Experiment, folder: Path, last: int = 1) -> None:
     view = view_of(experiment, read_study(folder, last))
     findings = [finding for claim in experiment.claims for finding in claim.findings(view)]
-    findings.sort(key=lambda finding: finding.ours.n == 0)
     panels = comparison.compare(experiment, view)
     differences = departures(experiment, view.study)
-    sections = [Section("Claims", [_claims_table(findings, bool(differences)), RULE])]
+    sections = [Section("Claims", [*_claims_tables(findings, bool(differences)), RULE])]
     if panels:
         with house_style():
             picture = comparison.figure(experiment, view, panels)
         sections.append(
-            Section("Beside the paper", [picture, comparison.table(experiment, panels)])
+            Section("Beside the paper", [picture, *comparison.tables(experiment, panels)])
         )
 
     document = build.compose(view)
@@ -51,6 +50,8 @@ def view_of(experiment: Experiment, study: Study) -> View:
             f"{study.folder} holds runs of {study.game}, and {experiment.name} is about"
             f" {experiment.paper.game}: choose another --out_dir"
         )
+    for cell in study.cells:
+        cell.recorded.update(_world(cell))
     controls = [name for name in study.swept if name in (experiment.x, "noise", "ct")]
     # The pressure paper's "topological similarity" is the correlation that it trains on.
     own_measure = experiment.correlations and "topo_pearson" in study.metrics
@@ -61,6 +62,13 @@ def view_of(experiment: Experiment, study: Study) -> View:
         baseline={name: study.levels(name)[0] for name in controls},
         best_three=experiment.paper.best_three,
     )
+
+
+def _world(cell: Cell) -> Options:
+    """X(V, A), which a run's options leave blank where it took the default."""
+    attributes = cell.config.get("attributes", {})
+    counts = distinct(str(len(values)) for values in attributes.values())
+    return {"n_values": ",".join(counts), "n_attributes": str(len(attributes))} if counts else {}
 
 
 def departures(experiment: Experiment, study: Study) -> list[str]:
@@ -76,7 +84,7 @@ def departures(experiment: Experiment, study: Study) -> list[str]:
         found.append(f"Settings are not the paper's: {'; '.join(settings)}.")
     seeds = experiment.paper.scales["paper"].seeds
     if (fewest := min(len(cell.finished) for cell in study.cells)) < seeds:
-        found.append(f"Cells have as few as {fewest} finished seeds, and the paper's have {seeds}.")
+        found.append(f"Finished seeds: as few as {fewest} in a cell, in place of {seeds}.")
     if any(result.seed < FIRST_SEED for result in study.results):
         found.append(f"Some seeds are below {FIRST_SEED}, where presets are tuned.")
     return found
@@ -114,6 +122,16 @@ def _other_settings(experiment: Experiment, study: Study) -> list[str]:
 
 
 _EXECUTION = ("engine", "kernel", "no_cuda", "data_dir")
+
+
+def _claims_tables(findings: list[Finding], departed: bool) -> list[Table]:
+    """Claims without runs are folded away, as they can be most of them."""
+    tested = [finding for finding in findings if finding.ours.n]
+    untested = [finding for finding in findings if not finding.ours.n]
+    tables = [_claims_table(group, departed) for group in (tested, untested) if group]
+    if tested and untested:
+        tables[1].folded = f"Undecided for want of runs: {len(untested)} more"
+    return tables
 
 
 def _claims_table(findings: list[Finding], departed: bool) -> Table:

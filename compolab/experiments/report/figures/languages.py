@@ -121,6 +121,7 @@ def sheet(view: View, grids: Sequence[Grid], name: str) -> Picture:
     caption = (
         f"The language of each cell's median run by {view.compositionality}: the commonest message"
         f" for each meaning, coloured by symbol, for up to {MOST_VALUES} values of two attributes."
+        " Meanings that were not in the test set are blank."
     )
     return style.finish(view, figure, name, caption)
 
@@ -140,7 +141,14 @@ def _draw(ax: Axes, grid: Grid, inches: float) -> None:
             digits.append(_digits(symbol).transformed(move))
             colours.append(_TAB20[symbol % len(_TAB20)])
     inks = [style.INK if colour[:3] @ (0.3, 0.59, 0.11) > 0.56 else "white" for colour in colours]
-    for paths, fills in ((chips, colours), (digits, inks)):
+    blanks = [
+        Path.unit_rectangle().transformed(
+            Affine2D().scale(side, 0.94).translate(column * width, (row + 1) * height - GAP - 0.95)
+        )
+        for row, column in np.ndindex(*(len(values) for _, values in grid.axes))
+        if (row, column) not in grid.messages
+    ]
+    for paths, fills in ((blanks, ["#f0f2f5"]), (chips, colours), (digits, inks)):
         ax.add_collection(PathCollection(paths, facecolors=fills, linewidths=0), autolim=False)
     (row_name, rows), (column_name, columns) = grid.axes
     letters = max(5, int((inches - 0.55) * 21 / len(columns)))

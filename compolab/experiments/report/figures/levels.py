@@ -1,6 +1,7 @@
 """Final metrics against the swept options."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -16,24 +17,27 @@ from compolab.experiments.statistics import Estimate, mean_interval
 ACCURACY_THRESHOLDS = (0.8, 0.85, 0.9)  # Those of the noise paper's Figure 11.
 
 
+def density_rows(view: View, group: Sequence[Series]) -> int:
+    """Series share a row of violins if these stay wide enough to read."""
+    return 1 if len(group) * len(view.levels) <= 24 else len(group)
+
+
 def metrics(view: View, group: Sequence[Series], names: Sequence[str], name: str) -> Picture:
-    figure, axes = style.panels(1 + len(group), len(names), 1.2, sharex=True)
+    rows = density_rows(view, group)
+    figure, axes = style.panels(1 + rows, len(names), 1.25, sharex=True)
     keys = {}
     for index, series in enumerate(group):
         colour, marker = style.COLOURS[index], style.MARKERS[index]
-        keys[series.label or "mean of all seeds" * view.best_three] = style.key(
-            colour, marker=marker
-        )
-        shift = 0.5 * ((index + 0.5) / len(group) - 0.5)
+        label = series.label or ("mean of all seeds" if view.best_three else "")
+        keys[label] = style.key(colour, marker=marker)
+        shift = 0.8 * ((index + 0.5) / len(group) - 0.5)
+        row = 1 + index % rows
+        slot = (0.0, 0.88) if rows == len(group) else (shift, 0.8 / len(group))
         for column, metric in enumerate(names):
-            top, cells = axes[0, column], series.cells.items()
-            means = {level: view.mean(cell, metric) for level, cell in cells}
-            style.draw_estimates(top, view.levels, means, colour, shift, marker=marker)
-            if view.best_three:
-                best = {level: Estimate(view.mean_of_best(cell, metric)) for level, cell in cells}
-                style.draw_estimates(top, view.levels, best, colour, shift, ls=":", marker="x")
-            _violins(axes[1 + index, column], view, series, metric, colour)
-        axes[1 + index, 0].set_ylabel("by seed")
+            means = {level: view.mean(cell, metric) for level, cell in series.cells.items()}
+            style.draw_estimates(axes[0, column], view.levels, means, colour, shift, marker=marker)
+            _violins(axes[row, column], view, series, metric, colour, *slot)
+        axes[row, 0].set_ylabel("by seed")
     axes[0, 0].set_ylabel("mean")
     for column, metric in enumerate(names):
         axes[0, column].set_title(style.wrapped(metric))
@@ -42,28 +46,40 @@ def metrics(view: View, group: Sequence[Series], names: Sequence[str], name: str
             ax.sharey(axes[1, column])
         axes[1, column].autoscale(axis="y")
     if view.best_three:
-        keys["mean of the best three seeds"] = style.key(style.INK, linestyle=":", marker="x")
+        keys["mean of the best three seeds"] = style.key(style.INK, **_BEST)
     style.legend(figure, keys)
     caption = "Top: means with 95% bootstrap intervals. Below: each seed, and their density."
     return style.finish(view, figure, name, caption)
 
 
-def _violins(ax: Axes, view: View, series: Series, metric: str, colour: str) -> None:
-    place, reach = style.positions(view.levels), 0.44 * style.spacing(view.levels)
+_BEST: dict[str, Any] = {
+    "linestyle": "none",
+    "marker": "x",
+    "markeredgewidth": 0.6,
+}
+
+
+def _violins(
+    ax: Axes, view: View, series: Series, metric: str, colour: str, shift: float, width: float
+) -> None:
+    """`shift` and `width` are shares of the distance between levels."""
+    place, step = style.positions(view.levels), style.spacing(view.levels)
     jitter = np.random.default_rng(0)
     outlines, dots = [], []
     for level, cell in series.cells.items():
-        values = cell.values(metric)
+        values, centre, reach = cell.values(metric), place[level] + shift * step, width * step / 2
         spread = np.full(len(values), 0.3 * reach * (len(values) > 1))
         if curve := style.density(values):
-            grid, width = curve[0], reach * curve[1]
-            outline = np.r_[place[level] - width, place[level] + width[::-1]]
+            grid, half = curve[0], reach * curve[1]
+            outline = np.r_[centre - half, centre + half[::-1]]
             outlines.append(np.c_[outline, np.r_[grid, grid[::-1]]])
-            spread = 0.7 * np.interp(values, grid, width)
-        dots.append(np.c_[place[level] + spread * jitter.uniform(-1, 1, len(values)), values])
+            spread = 0.7 * np.interp(values, grid, half)
+        dots.append(np.c_[centre + spread * jitter.uniform(-1, 1, len(values)), values])
+        if view.best_three:
+            ax.plot(centre, view.mean_of_best(cell, metric), color=style.INK, zorder=3, **_BEST)
     ax.add_collection(PolyCollection(outlines, facecolor=colour, alpha=0.3, linewidth=0))
     x, y = np.concatenate(dots).T
-    size = float(np.clip(22 / np.sqrt(len(x) + 1), 0.7, 3))
+    size = float(np.clip(22 / np.sqrt(len(x) / width + 1), 0.7, 3))
     ax.plot(x, y, "o", color=colour, markersize=size, markeredgewidth=0, alpha=0.8)
 
 
@@ -92,8 +108,9 @@ def _heat(ax: Axes, view: View, group: Sequence[Series], metric: str) -> None:
     mesh = ax.pcolormesh(*edges, means, cmap="viridis", edgecolor="white", linewidth=0.5)
     if len(view.levels) <= 16 and means.size <= 200:
         digits = decimals(means)
+        dark = np.ma.filled(mesh.norm(np.ma.masked_invalid(means)), 1) < 0.55
         for (row, column), mean in np.ndenumerate(means):
-            colour = "white" if not np.isnan(mean) and mesh.norm(mean) < 0.55 else style.INK
+            colour = "white" if dark[row, column] else style.INK
             text = number(mean, digits)
             label = ax.text(column, row, text, ha="center", va="center", size=6, color=colour)
             label.set_in_layout(False)

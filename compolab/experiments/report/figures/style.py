@@ -88,7 +88,10 @@ def finish(view: View, figure: Figure, name: str, caption: str) -> Picture:
 
 
 def wrapped(text: str, width: int = 24) -> str:
-    return "\n".join(textwrap.wrap(text, width, max_lines=4, placeholder="…"))
+    """Lines break at commas where they can, which keeps each option beside its value."""
+    parts = (p.replace(" ", "\0") if len(p) < width else p for p in text.split(", "))
+    lines = textwrap.wrap(", ".join(parts), width, max_lines=5, placeholder="…")
+    return "\n".join(lines).replace("\0", " ")
 
 
 def is_numeric(levels: Sequence[str]) -> bool:
@@ -180,7 +183,8 @@ def draw_estimates(
     else:
         x += shift * spacing(levels)
         ax.vlines(x, low, high, color=colour, linewidth=0.9)
-        ax.plot(x, value, **(style | {"linestyle": "none", "markersize": 3.5}))
+        style.update(linestyle="none", markersize=3.5)
+        ax.plot(x, value, **style)
 
 
 def density(values: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:

@@ -1,0 +1,206 @@
+import csv
+import json
+import math
+
+import pytest
+
+from compolab.errors import InputError
+from compolab.experiments.report import build
+from compolab.experiments.report.study import as_text, read_study
+from compolab.experiments.reproduce import comparison, verdicts
+from compolab.experiments.reproduce.claims import judge
+from compolab.experiments.reproduce.command import EXPERIMENTS, cost, main
+from compolab.experiments.reproduce.experiment import SCALES
+from compolab.experiments.statistics import Estimate
+from compolab.experiments.sweep.grid import as_flags
+from compolab.experiments.sweep.manifest import Manifest, Run, write_manifest
+from games.noisy_images.options import ImageOptions
+from games.reconstruction.options import ReconstructionOptions
+
+OPTIONS = {"games.noisy_images": ImageOptions, "games.reconstruction": ReconstructionOptions}
+
+
+@pytest.fixture
+def invented(tmp_path):
+    """The view of an experiment's runs, whose last metrics are `finals(options, seed)`."""
+
+    def make(name, finals, seeds=range(100, 106), scale="paper", **overrides):
+        experiment, runs = EXPERIMENTS[name], []
+        for index, options in enumerate(experiment.grid(scale, overrides)):
+            updates = experiment.paper.length({k: as_text(v) for k, v in options.items()})
+            for seed in seeds:
+                run = Run(tmp_path / f"{index}-{seed}", options, seed)
+                run.folder.mkdir()
+                config = {
+                    "format_version": 1,
+                    "options": options,
+                    "dataset": options.get("dataset"),
+                }
+                for file, content in {
+                    "config.json": config,
+                    "status.json": {"state": "finished"},
+                    "metrics.jsonl": {"updates": updates, **finals(options, seed)},
+                }.items():
+                    (run.folder / file).write_text(json.dumps(content) + "\n")
+                runs.append(run)
+        write_manifest(tmp_path, Manifest(experiment.paper.game, runs))
+        return experiment, verdicts.view_of(experiment, read_study(tmp_path))
+
+    return make
+
+
+def findings_of(experiment, view):
+    return [finding for claim in experiment.claims for finding in claim.findings(view)]
+
+
+def test_every_table_has_a_grid_of_the_papers_size():
+    sizes = {name: len(experiment.grid("paper")) for name, experiment in EXPERIMENTS.items()}
+    assert sizes == {
+        **{f"noise{n}": 6 if n in (5, 6, 7) else 16 for n in range(1, 17)},
+        **{f"pressure{n + 1}": size for n, size in enumerate([24, 16, 6, 117, 16, 8])},
+        "transmission": 6,
+    }
+    assert cost(EXPERIMENTS["noise1"], "paper") == (1600, 1600 * 200_000)
+
+
+@pytest.mark.parametrize("name", EXPERIMENTS)
+def test_the_games_accept_every_cell_and_at_paper_scale_have_the_papers_settings(name):
+    experiment = EXPERIMENTS[name]
+    kind = OPTIONS[experiment.paper.game]
+    for scale in SCALES:
+        for cell in experiment.grid(scale):
+            options = kind.resolve(kind.given("game", as_flags(cell)))
+            assert options.eval_messages == "sample" or kind is ReconstructionOptions
+            if scale == "paper":
+                theirs = {k: v for k, v in experiment.paper.settings.items() if k not in cell}
+                assert {k: as_text(getattr(options, k)) for k in theirs} == theirs
+    for claim in experiment.claims:
+        for wanted in claim.cells:
+            assert any(wanted.items() <= cell.items() for cell in experiment.cells)
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "published", "margin", "verdict"),
+    [
+        (0.01, 0.02, 0.08, 0, "held"),
+        (-0.01, 0.05, 0.08, 0, "undecided"),
+        (-0.01, 0.03, 0.08, 0, "failed"),
+        (-0.09, -0.01, 0.08, 0, "failed"),
+        (-0.09, -0.01, -0.08, 0, "held"),
+        (-0.05, 0.01, -0.08, 0, "undecided"),
+        (-0.03, 0.5, -0.08, 0, "failed"),
+        (-0.01, 0.01, math.nan, 0, "undecided"),
+        (-0.02, -0.01, math.nan, 0, "failed"),
+        (-0.04, 0.04, 0, 0.05, "held"),
+        (-0.04, 0.06, 0, 0.05, "undecided"),
+        (-0.2, -0.06, 0, 0.05, "failed"),
+    ],
+)
+def test_the_rule(low, high, published, margin, verdict):
+    assert judge(Estimate((low + high) / 2, low, high, 5), published, margin) == verdict
+    assert judge(Estimate((low + high) / 2, low, high, 4), published, margin) == "undecided"
+
+
+def test_seeds_start_at_100_unless_named():
+    experiment = EXPERIMENTS["noise1"]
+    assert experiment.seeds("paper") == list(range(100, 200))
+    assert experiment.seeds("paper", "3") == [100, 101, 102]
+    assert experiment.seeds("paper", "7,200-201") == [7, 200, 201]
+
+
+def test_claims_are_judged_for_each_setting_the_user_swept(invented):
+    def finals(options, seed):
+        gain = options["noise"] if options["dataset"] == "shapes3d" else 0
+        return {"topsim": seed / 1000 + gain}
+
+    experiment, view = invented("noise1", finals, noise=[0, 0.1], dataset=["shapes3d", "symbolic"])
+    rises, stays, untested, *_ = findings_of(experiment, view)
+    assert (rises.verdict, stays.verdict, untested.verdict) == ("held", "failed", "undecided")
+    assert (rises.published, rises.ours.value) == pytest.approx((0.87 - 0.79, 0.1))
+    assert stays.measure.endswith("with dataset symbolic") and untested.ours.n == 0
+
+
+def test_published_values_stand_beside_the_cell_they_belong_to(invented):
+    world = {"n_values": [50], "n_attributes": [2], "vocab_size": [10], "max_len": [4]}
+    experiment, view = invented(
+        "pressure4", lambda o, seed: {"acc_attr": (seed - 100) / 10}, ct=[0.1], **world
+    )
+    (table,) = comparison.tables(experiment, comparison.compare(experiment, view))
+    assert [[entry.text for entry in row] for row in table.rows] == [
+        ["receiver linear", "0.1", "0.250", "0.400", "0.948"],
+        ["receiver recurrent", "0.1", "0.250", "0.400", "0.643"],
+    ]
+    assert table.rows[0][-1].detail == "± 0.122"
+    assert verdicts.departures(experiment, view.study) == []
+
+
+def test_transmission_counts_only_seeds_of_matched_accuracy(invented):
+    def finals(options, seed):
+        lags = options["ct"] and seed == 100
+        return {
+            "acc_attr": 0.9 - 0.1 * lags,
+            "transmission_mean_acc_attr": options["ct"] - 9 * lags,
+        }
+
+    finding = findings_of(*invented("transmission", finals))[0]
+    assert (finding.verdict, finding.ours) == ("held", (1, 1, 1, 5))
+
+
+def test_correlations_are_taken_within_each_group(invented):
+    def finals(options, seed):
+        sign = 1 if options["receiver"] == "recurrent" else -1
+        noise = (seed * options["max_len"]) % 3
+        return {"train_acc_attr": 0.9, "acc_attr": seed, "topo_pearson": sign * seed + noise}
+
+    experiment, view = invented("pressure1", finals)
+    recurrent, linear, *_ = findings_of(experiment, view)
+    assert (recurrent.verdict, recurrent.published, recurrent.ours.n) == ("held", 0.738, 60)
+    assert (linear.verdict, linear.published, linear.ours.n) == ("failed", 0.923, 84)
+    panel = comparison.compare(experiment, view)[0]
+    assert [estimate.n for estimate in panel.ours.values()] == [60, 60, 60, 0, 0]
+
+
+def test_departures_from_the_paper_are_said_plainly(invented):
+    experiment, view = invented(
+        "noise4", lambda *_: {"acc": 1}, [3], "quick", noise=[0.25], dataset=["symbolic"], lr=[0.5]
+    )
+    assert verdicts.departures(experiment, view.study) == [
+        "The data is not the paper's: symbolic, in place of shapes3d.",
+        "The length is not the paper's: 6,000 updates, in place of 200,000.",
+        "Settings are not the paper's: preset quick, not paper; lr 0.5, not 0.0001; noise 0.25.",
+        "Finished seeds: as few as 1 in a cell, in place of 100.",
+        "Some seeds are below 100, where presets are tuned.",
+    ]
+    with pytest.raises(InputError, match=r"holds runs of games\.noisy_images"):
+        verdicts.view_of(EXPERIMENTS["pressure4"], view.study)
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ("noise17", "NAME comes first"),
+        ("--scale smoke", "NAME comes first"),
+        ("noise1 --report_only --noise 0", "leave out --noise"),
+        ("noise1 --random_seed 3", "give --seeds"),
+    ],
+)
+def test_mistakes_are_named(params, message):
+    with pytest.raises(InputError, match=message):
+        main(params.split())
+
+
+def test_list_names_every_experiment(capsys):
+    main(["--list"])
+    assert set(EXPERIMENTS) <= set(capsys.readouterr().out.split())
+
+
+def test_a_smoke_run_trains_transmits_and_reports(tmp_path, monkeypatch):
+    monkeypatch.setattr(build, "MOST_OTHER_METRICS", 0)  # Spares three slow figures.
+    flags = "transmission --scale smoke --seeds 1 --n_values 3 --engine builtin --jobs 1"
+    main([*flags.split(), "--out_dir", str(tmp_path)])
+    runs = list(csv.DictReader((tmp_path / "report/runs.csv").read_text().splitlines()))
+    assert [(run["ct"], run["seed"]) for run in runs] == [("0", "100"), ("1", "100")]
+    assert all(0 < float(run["transmission_mean_acc_attr"]) <= 1 for run in runs)
+    page = (tmp_path / "report/report.html").read_text("utf-8")
+    assert "0 held, 0 failed, 3 undecided" in page and "n_values 3, not 10" in page
+    assert (tmp_path / "report/figures/transmission.pdf").is_file()

@@ -19,6 +19,7 @@ def test_stock_game_is_recorded(sweep):
         assert Path(f"saved/lr={lr}/seed_{run.seed}/final.tar").read_text() == str(run.seed)
     assert sweep.states() == ["finished"] * 4
     assert sweep.out == ""
+    assert sweep.err.count("warning: a fake") == 1
 
 
 def test_running_again_does_only_what_is_missing(sweep):

@@ -134,6 +134,9 @@ def _list_runs(runs: Sequence[Run], queued: set[Path]) -> None:
 
 
 def _report(runs: Sequence[Run]) -> list[Run]:
+    logged = (line for run in runs for line in tail(run, LOG))
+    for warning in dict.fromkeys(line for line in logged if line.startswith("warning:")):
+        _say(warning)
     by_reason = defaultdict(list)
     for run in runs:
         if reason := failure(run):

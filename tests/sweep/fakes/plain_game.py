@@ -21,6 +21,7 @@ def main(params):
     parser.add_argument("--silent", action="store_true")
     opts = parser.parse_args(params)
     print("{not JSON", opts)
+    print("warning: a fake", file=sys.stderr)
     if opts.silent:
         return
     seed = opts.random_seed

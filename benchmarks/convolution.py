@@ -3,20 +3,25 @@
     python benchmarks/convolution.py
 
 The contenders take turns, so that a busy machine slows them alike, and the medians are compared.
-"Arithmetic" counts the multiplications and additions of direct convolution. The peak is that of
-a large matrix product in torch, timed in the same turns.
+The arithmetic counted is that of direct convolution. The peak is the rate of a loop that does
+nothing but multiply and add in registers, which needs `cc` and is timed in the same turns.
 """
 
 import os
 
 os.environ["OMP_NUM_THREADS"] = "1"
 
+import ctypes
+import platform
 import resource
 import statistics
+import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from unittest.mock import patch
 
 import torch
@@ -25,7 +30,29 @@ from torch import nn
 from compolab.kernels import conv_features, fused, library
 
 Step = Callable[[], object]
-PRODUCT_SIDE = 768
+PEAK_LOOP = """
+#include "vectors.h"
+enum { SUMS = 4 * BLOCK + 8 };
+volatile vec memory;
+long operations(void) {
+    vec a = memory, b = memory, sums[SUMS];
+    UNROLLED(i, SUMS) sums[i] = memory;
+    FOR(turn, 200000) UNROLLED(i, SUMS) sums[i] = sums[i] * a + b;
+    UNROLLED(i, SUMS) memory = sums[i];
+    return 2L * LANES * 200000 * SUMS;
+}
+"""
+
+
+@cache
+def peak_loop() -> Callable[[], int]:
+    """A function that keeps the widest multiply-add units full, and says how much it did."""
+    native = ["-march=native"] if platform.machine() == "x86_64" else []
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["cc", "-O2", "-ffp-contract=fast", "-shared", "-fPIC", *native, "-xc", "-"]
+        command += [f"-I{Path(library.__file__).parent}", f"-o{folder}/peak.so"]
+        subprocess.run(command, input=PEAK_LOOP, text=True, check=True)
+        return ctypes.CDLL(f"{folder}/peak.so").operations
 
 
 def arithmetic(batch: int, side: int, filters: int) -> int:
@@ -66,11 +93,11 @@ def with_variant(name: str, step: Step) -> None:
 
 
 def timings(steps: dict[str, Step], turns: int) -> dict[str, list[float]]:
-    """Seconds for each step, after a call that warms the caches."""
+    """Seconds for each step, after calls that warm the caches."""
     times: dict[str, list[float]] = {name: [] for name in steps}
     for _ in range(turns):
         for name, step in steps.items():
-            step()
+            step(), step()
             start = time.process_time()
             step()
             times[name].append(time.process_time() - start)
@@ -82,10 +109,9 @@ def compare(batch: int, side: int, filters: int, turns: int, training: bool = Tr
     steps = {"plain torch": plain_step(*shape), "--kernel torch": kernel_step("torch", *shape)}
     for name in library.variants():
         steps[f"fused, {name}"] = partial(with_variant, name, kernel_step("fused", *shape))
-    a, b, product = torch.randn(3, PRODUCT_SIDE, PRODUCT_SIDE)
-    times = timings({**steps, "peak": partial(torch.mm, a, b, out=product)}, turns)
+    times = timings({**steps, "peak": peak_loop()}, turns)
     medians = {name: statistics.median(values) for name, values in times.items()}
-    peak = 2 * PRODUCT_SIDE**3 / medians["peak"]
+    peak = peak_loop()() / medians["peak"]
     work = f"forward and backward, peak {peak / 1e9:.0f} GFLOP/s" if training else "forward only"
     print(f"\nBatch {batch}, {side} pixels, {filters} filters, {work}")
     for name in steps:
@@ -119,6 +145,6 @@ if __name__ == "__main__":
     torch.manual_seed(0)
     if library.variants():
         growth()
-    compare(64, 64, 8, turns=30)
+    compare(64, 64, 8, turns=20)
     compare(64, 64, 8, turns=10, training=False)
     compare(64, 128, 16, turns=3)

@@ -43,8 +43,9 @@ class ImageGame(Definition[ImageOptions]):
 
     def data(self, options: ImageOptions) -> Data:
         if options.dataset == "symbolic":
-            if options.tile:
-                raise InputError("--tile needs images, and --dataset symbolic has none")
+            for name in ("tile", "data_dir", "images_per_combination"):
+                if getattr(options, name):
+                    raise InputError(f"--{name} needs images, and --dataset symbolic has none")
             world = symbolic_world(options.features)
             return Data(world, scrambled=options.scramble_features, trains_on_all=True)
         data_dir = None if options.data_dir is None else Path(options.data_dir)

@@ -8,9 +8,12 @@ import torch
 from torch import nn
 
 from compolab.engine.streams import Streams
+from games.shared.adam import Adam
 from games.shared.data import Data
 from games.shared.game import AttributeGame
 from games.shared.options import Options
+
+OPTIMIZERS = {"adam": Adam, "sgd": torch.optim.SGD, "adagrad": torch.optim.Adagrad}
 
 GameOptions = TypeVar("GameOptions", bound=Options)
 
@@ -48,8 +51,5 @@ class Definition(ABC, Generic[GameOptions]):
 
     def optimizer(self, options: GameOptions, model: nn.Module) -> torch.optim.Optimizer:
         """All three work on each weight alone, so the runs of a stack stay apart."""
-        weights, decay = model.parameters(), self.weight_decay(options)
-        if options.optimizer == "adam":
-            return torch.optim.Adam(weights, options.lr, weight_decay=decay, fused=True)
-        kind = torch.optim.SGD if options.optimizer == "sgd" else torch.optim.Adagrad
-        return kind(weights, options.lr, weight_decay=decay)
+        kind = OPTIMIZERS[options.optimizer]
+        return kind(model.parameters(), options.lr, weight_decay=self.weight_decay(options))

@@ -41,7 +41,7 @@ class AttributeGame(nn.Module):
         guesses = self.receiver(message, receiver_input, aux_input)
         losses = self.loss(cross_entropy(guesses, labels), sender_logits)
         logs = Interaction.empty() if self.training else self._log(labels, message, guesses, losses)
-        return losses.sum() / losses.shape[1], logs
+        return losses.mean(1).sum(), logs
 
     def _log(self, labels: Tensor, message: Tensor, guesses: Tensor, losses: Tensor) -> Interaction:
         """An ordinary interaction of R × B rows, each marked with its run."""

@@ -24,12 +24,13 @@ class GumbelSender(nn.Module):
             logits = logits - self.gumbel(logits.shape, peek).log().neg_().log_()
         if not self.training:
             return senders.harden(logits)
-        soft = (logits / self.temperature).softmax(-1)
-        if self.straight_through == 1:
-            return senders.straight_through(soft)
-        one_per_run = (len(soft), *[1] * (soft.dim() - 1))
-        is_hard = self.coin(one_per_run, peek) < self.straight_through
-        return torch.where(is_hard, senders.straight_through(soft), soft)
+        soft = (logits if self.temperature == 1 else logits / self.temperature).softmax(-1)
+        with torch.no_grad():
+            to_one_hot = senders.harden(soft).sub_(soft)
+            if self.straight_through < 1:
+                one_per_run = (len(soft), *[1] * (soft.dim() - 1))
+                to_one_hot *= self.coin(one_per_run, peek) < self.straight_through
+        return soft + to_one_hot
 
     def preview(self, logits: Tensor) -> Tensor:
         """The next sample, without using up its draws. `NoisySender` logs it as sent."""

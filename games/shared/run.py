@@ -65,6 +65,11 @@ class Run:
         on_gpu = torch.cuda.is_available() and not options.no_cuda
         device = torch.device("cuda" if on_gpu else "cpu")
         data = definition.data(options)
+        if taken := {"message", "count"} & set(data.world.attributes):
+            raise InputError(
+                f"--dataset has an attribute called {taken.pop()}, which {runs.LANGUAGE} needs as "
+                "a column of its own: rename it"
+            )
         data.split(options, options.random_seed or 0)  # Refuses a split with an empty part.
 
         default_updates = max(1, EPOCH_WORLDS * len(data.world) // options.batch_size)

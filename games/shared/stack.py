@@ -31,6 +31,7 @@ class Stack:
             options, data.world.n_values, data.input_shape, self.streams, run.kernel
         )
         game.sender = NoisySender(game.sender, self.channel)
+        game.sender.tap.wanted = any(cts)  # In training, only the pressure reads what was sent.
         self.game = TopographicPressure(game, cts, options.topo_reference).to(run.device)  # type: ignore[arg-type]
         self.optimizer = run.definition.optimizer(options, self.game)
 

@@ -1,0 +1,65 @@
+"""Both games in plain torch modules, one run at a time: what `updates.py` compares against."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from compolab.engine import Interaction
+
+VOCAB, WIDTH = 5, 64
+
+
+class PlainImageGame(nn.Module):
+    """The noise paper's networks and loss, at noise 0.1, for 4 × 4 meanings."""
+
+    def __init__(self, images: bool) -> None:
+        super().__init__()
+        self.vision = images and nn.Sequential(
+            *(nn.Conv2d(3, 8, 3), nn.ELU(), nn.MaxPool2d(2)),
+            *(nn.Conv2d(8, 8, 3), nn.ELU(), nn.MaxPool2d(2)),
+            nn.Flatten(),
+        )
+        self.sender = nn.Sequential(
+            *(nn.Linear(1568 if images else 8, WIDTH), nn.ELU(), nn.Linear(WIDTH, WIDTH), nn.ELU()),
+            nn.Linear(WIDTH, 2 * VOCAB),
+        )
+        self.present, self.absent = nn.Linear(2 * VOCAB, WIDTH), nn.Linear(2 * VOCAB, WIDTH)
+        self.receiver = nn.Sequential(
+            *(nn.ELU(), nn.Linear(WIDTH, WIDTH), nn.ELU(), nn.Linear(WIDTH, WIDTH), nn.ELU()),
+            nn.Linear(WIDTH, 8),
+        )
+        self.noise = torch.full((VOCAB, VOCAB), 0.1 / (VOCAB - 1)).fill_diagonal_(0.9)
+
+    def forward(self, x: Tensor, labels: Tensor, *_: None) -> tuple[Tensor, Interaction]:
+        if self.vision:
+            x = self.vision((x.permute(0, 3, 1, 2).contiguous() / 255 - 0.5) * 4)
+        log_p = self.sender(x).view(-1, 2, VOCAB).log_softmax(-1)
+        noisy = (log_p.exp() @ self.noise).log()
+        message = F.gumbel_softmax(noisy, hard=bool(torch.rand(()) < 0.5)).flatten(1)
+        guesses = self.receiver(self.present(message) + self.absent(1 - message))
+        cross_entropy = 2 * F.cross_entropy(guesses.view(-1, 4), labels.flatten())
+        return cross_entropy - 0.01 * 2 * log_p.mean(), Interaction.empty()
+
+
+class PlainReconstructionGame(nn.Module):
+    """Algorithm 1 with the linear listener, at ct 0.1, for X(50, 2) and M(10, 4)."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.encoder = nn.Sequential(nn.Linear(100, WIDTH), nn.BatchNorm1d(WIDTH))
+        self.embedding, self.cell = nn.Embedding(10, 32), nn.LSTMCell(32, WIDTH)
+        self.output, self.listener = nn.Linear(WIDTH, 10), nn.Linear(40, 100)
+
+    def forward(self, x: Tensor, labels: Tensor, *_: None) -> tuple[Tensor, Interaction]:
+        first = hidden = cell = self.encoder(x)
+        ids, symbols = torch.zeros(len(x), dtype=torch.long), []
+        for _step in range(4):
+            hidden, cell = self.cell(self.embedding(ids), (hidden, cell))
+            symbols.append(F.gumbel_softmax(self.output(hidden), hard=True))
+            ids = symbols[-1].argmax(-1)
+        message = torch.cat(symbols, dim=1)
+        cross_entropy = F.cross_entropy(self.listener(message).view(-1, 50), labels.flatten())
+        left, right = torch.triu_indices(len(x), len(x), 1)
+        units = F.normalize(first), F.normalize(message)
+        rho = torch.corrcoef(torch.stack([1 - (u @ u.T)[left, right] for u in units]))[0, 1]
+        return cross_entropy + 0.1 * (1 - rho), Interaction.empty()

@@ -80,7 +80,7 @@ def test_language_is_the_median_runs_with_each_meanings_commonest_message(make_s
     view = choose_view(read_study(folder))
     median = languages.median_run(view.cells[0], "topsim")
     grid = languages.read_grid(view.cells[0], median, "topsim")
-    assert grid.title == "all runs\nseed 2, topsim 0.500\nat floor x"
+    assert grid.title == "seed 2, topsim 0.500\nat floor x"
     assert grid.messages == {(1, 0): [3, 1], (0, 1): [2, 12]}
     mosaic = languages.sheet(view, [grid], "")[0].images[0].get_array()
     assert (mosaic[len(mosaic) // 2 + 32, 32] == 7).all() and (mosaic[32, 32] == 255).all()

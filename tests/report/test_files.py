@@ -74,7 +74,7 @@ def test_a_new_report_removes_its_old_figures_but_not_the_users(make_sweep):
     folder = make_sweep([{}], [0], lambda *_: {"loss": 1.0})
     main([str(folder)])
     figures = folder / "report/figures"
-    assert (figures / "metrics.png").exists()
+    assert (figures / "learning.png").exists()
     (figures / "mine.png").touch()
     (folder / "cell0/seed0/status.json").unlink()
     main([str(folder)])

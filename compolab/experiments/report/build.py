@@ -92,6 +92,8 @@ def _sections(view: View) -> dict[str, list[str | Table | Picture | None]]:
 def _metric_figures(
     view: View, groups: list[Sequence[Series]], metrics: list[str], stem: str
 ) -> Iterable[Picture]:
+    if len(view.study.results) == 1:  # A lone dot says no more than the table.
+        return
     columns = _chunks(list(filter(view.defined, metrics)), LEADING)
     for name, (group, names) in _named(stem, [(g, names) for g in groups for names in columns]):
         yield levels.metrics(view, group, names, name)

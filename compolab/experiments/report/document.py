@@ -33,6 +33,7 @@ class Picture:
     caption: str
     png: bytes
     pdf: bytes
+    inches: float
 
 
 @dataclass

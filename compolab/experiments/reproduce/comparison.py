@@ -76,7 +76,8 @@ def figure(experiment: Experiment, view: View, panels: list[Panel]) -> Picture:
     panels = panels[:MOST_PANELS]
     n_metrics = len(distinct(panel.metric for panel in panels))
     columns = n_metrics if n_metrics > 1 else min(4, len(panels))
-    drawn, axes = style.panels(-(-len(panels) // columns), columns, 1.7)
+    sharey = "col" if n_metrics > 1 else "all"
+    drawn, axes = style.panels(-(-len(panels) // columns), columns, 1.7, sharey=sharey)
     for index, ax in enumerate(axes.flat):
         if index >= len(panels):
             ax.remove()
@@ -84,7 +85,7 @@ def figure(experiment: Experiment, view: View, panels: list[Panel]) -> Picture:
         panel = panels[index]
         _draw(ax, panel)
         title, side = (panel.metric, panel.group) if n_metrics > 1 else (panel.group, panel.metric)
-        ax.set_title(style.wrapped(title, 32), size=7.5 if n_metrics > 1 else 6.5)
+        ax.set_title(style.wrapped(title, 30), size=7.5 if n_metrics > 1 else 6.5)
         ax.set_ylabel(style.wrapped(side) if index % columns == 0 else "")
     keys = {f"ours ({view.study.dataset}, all seeds)": style.key(style.COLOURS[0], marker="o")}
     if panels[0].best_three:

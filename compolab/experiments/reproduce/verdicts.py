@@ -33,6 +33,8 @@ def report(experiment: Experiment, folder: Path, last: int = 1) -> None:
     document = build.compose(view)
     counts = Counter(finding.verdict for finding in findings)
     tally = ", ".join(f"{counts[v]} {v}" for v in ("held", "failed", "undecided"))
+    if untested := sum(finding.ours.n == 0 for finding in findings):
+        tally += f" ({untested} for want of runs)"
     document.title = f"{experiment.name}: {experiment.title}"
     document.facts = {"Paper": experiment.paper.citation, "Claims": tally} | document.facts
     document.warnings[:0] = differences

@@ -100,13 +100,11 @@ def _read_grid(cell: Cell, result: Result, metric: str) -> Grid:
         with np.load(result.folder / SAMPLES, allow_pickle=False) as samples:
             pairs = zip(map(tuple, samples["meanings"].tolist()), samples["images"], strict=True)
             images = {places[meaning]: image for meaning, image in pairs if meaning in places}
-    title = (
-        f"{cell.label}\nseed {result.seed}, {metric} {number(result.final.get(metric, math.nan))}"
-    )
+    title = f"{describe(cell.options)}\nseed {result.seed}, {metric} {number(result.final.get(metric, math.nan))}"
     if held:
         at = {name: attributes[name][code] for name, code in zip(names[2:], held, strict=True)}
         title += f"\nat {describe(at)}"
-    return Grid(title, axes, messages, images)  # type: ignore[arg-type]
+    return Grid(title.strip(), axes, messages, images)  # type: ignore[arg-type]
 
 
 def sheet(view: View, grids: Sequence[Grid], name: str) -> Picture:

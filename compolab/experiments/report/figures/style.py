@@ -84,7 +84,7 @@ def finish(view: View, figure: Figure, name: str, caption: str) -> Picture:
     figure.set_layout_engine(None)
     figure.savefig(png, format="png", pil_kwargs={"compress_level": 3})
     figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    return Picture(name, caption, png.getvalue(), pdf.getvalue())
+    return Picture(name, caption, png.getvalue(), pdf.getvalue(), figure.get_figwidth())
 
 
 def wrapped(text: str, width: int = 24) -> str:

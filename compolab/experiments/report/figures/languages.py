@@ -100,7 +100,8 @@ def _read_grid(cell: Cell, result: Result, metric: str) -> Grid:
         with np.load(result.folder / SAMPLES, allow_pickle=False) as samples:
             pairs = zip(map(tuple, samples["meanings"].tolist()), samples["images"], strict=True)
             images = {places[meaning]: image for meaning, image in pairs if meaning in places}
-    title = f"{describe(cell.options)}\nseed {result.seed}, {metric} {number(result.final.get(metric, math.nan))}"
+    score = number(result.final.get(metric, math.nan))
+    title = f"{describe(cell.options)}\nseed {result.seed}, {metric} {score}"
     if held:
         at = {name: attributes[name][code] for name, code in zip(names[2:], held, strict=True)}
         title += f"\nat {describe(at)}"

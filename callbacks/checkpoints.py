@@ -28,6 +28,7 @@ def take(game: nn.Module, optimizer: torch.optim.Optimizer, slot: int, epoch: in
         "format_version": FORMAT_VERSION,
         "epoch": epoch,
         "model": {name: one_run(values) for name, values in weights.items()},
+        "optimizer_kind": type(optimizer).__name__.lower(),
         "optimizer": {
             name: {key: one_run(value) for key, value in optimizer.state[values].items()}
             for name, values in weights.items()

@@ -18,16 +18,30 @@ def replacing(path: Path) -> Iterator[Path]:
     """
     scratch = path.with_name(f".partial-{path.name}")
     try:
-        yield scratch
-        with scratch.open("rb+") as written:
-            os.fsync(written.fileno())
-        scratch.replace(path)
+        with _errors_naming(path):
+            yield scratch
+            with scratch.open("rb+") as written:
+                os.fsync(written.fileno())
+            scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def _errors_naming(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         if error.errno and not error.filename:  # A full disk's error names no file.
             error.filename = str(path)
         raise
-    finally:
-        scratch.unlink(missing_ok=True)
+
+
+def append_line(path: Path, line: str) -> None:
+    with _errors_naming(path), path.open("ab") as file:
+        file.write(f"{line}\n".encode())
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def write_bytes(path: Path, content: bytes) -> None:

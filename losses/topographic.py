@@ -32,7 +32,7 @@ def cosine_similarities(rows: Tensor, batch_dim: int = 0) -> Tensor:
     rows = rows.reshape(*rows.shape[: batch_dim + 1], -1)
     rows = rows.to(torch.promote_types(rows.dtype, torch.float32))
     unit = rows * (rows.square().sum(-1, keepdim=True) + 1e-20).rsqrt()
-    with torch.autocast(rows.device.type, enabled=False):
+    with torch.autocast("cuda" if rows.is_cuda else "cpu", enabled=False):
         return unit @ unit.mT
 
 

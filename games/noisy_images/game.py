@@ -82,4 +82,5 @@ class ImageGame(Definition[ImageOptions]):
     ) -> tuple[str, str | None]:
         if options.dataset == "symbolic":
             return "torch", None
-        return choose_kernel(options.kernel, input_shape, options.filters, device)
+        kernel, reason = choose_kernel(options.kernel, input_shape, options.filters, device)
+        return kernel, reason if device.type == "cpu" else None

@@ -12,7 +12,7 @@ from compolab import runs
 from compolab.runs import RunFolder
 from games.shared.run import Run
 
-LARGEST_GRID = 12
+WIDEST_GRID = 6
 LONGEST_LIST = 16
 
 Language = dict[tuple[str, ...], Counter[str]]
@@ -88,7 +88,7 @@ def _language_table(attributes: dict[str, list[str]], language: Language) -> Tab
         return message if share > 0.995 else f"{message} ({share:.0%})"
 
     values = list(attributes.values())
-    if len(values) == 2 and max(map(len, values)) <= LARGEST_GRID:
+    if len(values) == 2 and len(values[0]) <= LONGEST_LIST and len(values[1]) <= WIDEST_GRID:
         table = Table(" × ".join(attributes), *values[1], title="Commonest messages")
         for first in values[0]:
             table.add_row(first, *(cell((first, second)) for second in values[1]))

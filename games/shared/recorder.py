@@ -37,6 +37,8 @@ class Recorder(Callback):
     def on_train_begin(self, trainer_instance: Any) -> None:
         super().on_train_begin(trainer_instance)
         self.run.folder.set_status("unfinished")
+        if (outdated := self.path / runs.TRANSMISSION).exists():  # The language is about to change.
+            outdated.replace(outdated.with_stem(f"transmission_epoch_{self.trainer.start_epoch}"))
         write_json(self.path / runs.CONFIG, self.run.config(self.stack, self.slot))
         kept = [
             line for line in self.run.folder.lines() if line["epoch"] <= self.trainer.start_epoch

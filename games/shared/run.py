@@ -126,6 +126,10 @@ class Run:
             raise InputError(
                 f"--load_from_checkpoint is at epoch {checkpoint['epoch']}: ask for more --n_epochs"
             )
+        if checkpoint["optimizer_kind"] != self.options.optimizer:
+            raise InputError(
+                f"--load_from_checkpoint needs --optimizer {checkpoint['optimizer_kind']}"
+            )
         return checkpoint
 
     def config(self, stack: list[dict[str, Any]], slot: int) -> dict[str, Any]:

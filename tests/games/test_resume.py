@@ -1,0 +1,201 @@
+import errno
+import itertools
+import json
+import os
+import resource
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import torch
+
+from compolab.runs import RunFolder
+
+NOISY = "--noise 0.2 --noise_warmup 15 --ct 0.1"
+
+
+def start(lab, setting, flags, **popen):
+    command = [
+        sys.executable,
+        "-m",
+        lab.module(setting).__name__,
+        *lab.params(setting, flags, "cut"),
+    ]
+    return subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **popen
+    )
+
+
+def snapshot(folder):
+    files = [path for path in folder.path.iterdir() if path.name != ".lock"]
+    return {path.name: (path.read_bytes(), path.stat().st_mtime_ns) for path in files}
+
+
+@pytest.mark.parametrize("setting", ["images", "recurrent"])
+def test_a_killed_process_ends_with_the_numbers_of_one_never_stopped(lab, refused, setting, engine):
+    flags = f"{NOISY} --n_epochs 14 --batch_size 16 --engine {engine}"
+    for how, status, pause in [(signal.SIGKILL, -9, 0.003), (signal.SIGINT, 130, 0.05)]:
+        with start(lab, setting, flags) as process:
+            for _ in range(2):
+                assert process.stdout.readline(), process.stderr.read()
+            time.sleep(pause)
+            process.send_signal(signal.SIGSTOP)
+            assert "another process" in refused(lab.train, setting, flags, "cut")
+            process.send_signal(how)
+            process.send_signal(signal.SIGCONT)
+            assert "Traceback" not in process.communicate()[1]
+        assert process.returncode == status
+    assert RunFolder(lab.root / "cut").status()["state"] == "unfinished"
+    assert lab.results(lab.train(setting, flags, "cut")) == lab.results(lab.train(setting, flags))
+
+
+@pytest.mark.parametrize("room", [2_000, 100_000])
+def test_a_disk_that_fills_mid_write_loses_nothing(lab, room):
+    lab.train("linear", "--n_epochs 3", "cut")
+    log = lab.root / "cut/metrics.jsonl"
+    # Room for part of the next log line, or for the line but not the checkpoint.
+    limit = max(room, log.stat().st_size + 100)
+
+    def fill():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+
+    process = start(lab, "linear", "--n_epochs 6", preexec_fn=fill)
+    last_line = process.communicate()[1].splitlines()[-1]
+    assert process.returncode == 1
+    assert last_line.startswith("error: ") and str(lab.root / "cut") in last_line
+    resumed = lab.train("linear", "--n_epochs 6", "cut")
+    assert lab.results(resumed) == lab.results(lab.train("linear", "--n_epochs 6"))
+
+
+def test_a_stack_survives_a_failure_at_every_single_write(lab, monkeypatch):
+    flags = [
+        f"{NOISY} --n_epochs 3 --validation_freq 2 --updates_per_epoch 2 --random_seed {s}"
+        for s in (1, 2)
+    ]
+    expected = [lab.results(folder) for folder in lab.train_many("linear", flags, "whole")]
+    for fatal in itertools.count():
+        writes = itertools.count()
+
+        def fsync(_, writes=writes, fatal=fatal):
+            if next(writes) == fatal:
+                raise OSError(errno.ENOSPC, "No space left on device")
+
+        monkeypatch.setattr(os, "fsync", fsync)
+        try:
+            lab.train_many("linear", flags, f"cut{fatal}-")
+            break
+        except SystemExit as stop:
+            assert stop.code == 1
+        resumed = lab.train_many("linear", flags, f"cut{fatal}-")
+        assert [lab.results(folder) for folder in resumed] == expected, fatal
+    assert fatal > 15
+
+
+def test_a_member_of_a_stack_goes_on_alone_with_the_stacks_numbers(lab):
+    flags = [f"--random_seed {seed} --ct {seed / 4} --noise {seed / 8}" for seed in range(3)]
+    whole = lab.train_many("symbolic", [f"{each} --n_epochs 4" for each in flags], "whole")
+    lab.train_many("symbolic", flags, "half")
+    for slot in (0, 2):
+        extended = lab.train("symbolic", f"{flags[slot]} --n_epochs 4", f"half{slot}")
+        assert lab.results(extended) == lab.results(whole[slot])
+
+
+@pytest.mark.parametrize("optimizer", ["adam", "sgd", "adagrad"])
+def test_more_epochs_extend_a_run_on_either_engine(lab, engine, optimizer):
+    flags = f"{NOISY} --optimizer {optimizer} --target_acc 0.1"
+    lab.train("linear", f"{flags} --n_epochs 1 --engine builtin", "short")
+    extended = lab.train("linear", f"{flags} --n_epochs 3 --engine {engine}", "short")
+    assert extended.config()["options"]["n_epochs"] == 3
+    assert lab.results(extended) == lab.results(lab.train("linear", f"{flags} --n_epochs 3"))
+
+
+def test_validation_changes_no_weight(lab):
+    often, once = (
+        lab.train("recurrent", f"{NOISY} --n_epochs 3 --validation_freq {f}") for f in (1, 0)
+    )
+    assert lab.results(often)["weights"] == lab.results(once)["weights"]
+    assert once.lines() == often.lines()[-1:]
+
+
+def test_a_finished_run_is_left_alone_and_changes_are_refused_by_name(lab, refused):
+    folder = lab.train("linear", folder="done")
+    before = snapshot(folder)
+    lab.train("linear", folder="done")
+    for flags in ["--lr 0.5", "--n_epochs 1", "--random_seed 2", "--threads 2", "--noise 0.1"]:
+        assert flags.split()[0] in refused(lab.train, "linear", flags, "done")
+    assert "games.reconstruction" in refused(lab.train, "symbolic", "", "done")
+    assert snapshot(folder) == before
+
+
+def test_a_resumed_run_takes_its_seed_threads_and_kernel_from_its_folder(lab, refused):
+    common = f"--train_fraction 0.999 --updates_per_epoch 2 --no_cuda --out_dir {lab.root}/run"
+    main, folder = lab.module("images").main, RunFolder(lab.root / "run")
+    main(f"{common} --n_epochs 1 --threads 2 --kernel torch".split())
+    first = folder.config()["execution"]
+    assert "--kernel" in refused(main, f"{common} --n_epochs 2 --kernel fused".split())
+    main(f"{common} --n_epochs 2".split())
+    assert folder.config()["execution"] == first
+    assert (first["threads"], first["kernel"], len(folder.lines())) == (2, "torch", 2)
+
+
+def test_a_changed_data_file_is_refused(lab, refused):
+    world = lab.root / "world.txt"
+    params = f"--dataset {world} --out_dir {lab.root}/run --n_epochs".split()
+    world.write_text("0 0\n0 1\n1 0\n1 1\n")
+    lab.module("linear").main([*params, "1"])
+    world.write_text("0 1\n0 0\n1 0\n1 1\n")
+    assert "--dataset" in refused(lab.module("linear").main, [*params, "2"])
+
+
+def test_files_that_are_not_a_runs_are_never_overwritten(lab, refused):
+    for name in ("metrics.jsonl", "config.json"):
+        (lab.root / name[:3]).mkdir()
+        (lab.root / name[:3] / name).write_text("{}")
+        assert name in refused(lab.train, "linear", "", name[:3])
+        assert (lab.root / name[:3] / name).read_text() == "{}"
+
+
+def test_eggs_checkpoint_flags(lab, refused, engine):
+    flags = f"{NOISY} --n_epochs 4 --engine {engine}"
+    whole = lab.train("linear", f"{flags} --checkpoint_dir {lab.root}/kept --checkpoint_freq 2")
+    assert sorted(path.name for path in (lab.root / "kept").iterdir()) == [
+        "2.tar",
+        "4.tar",
+        "final.tar",
+    ]
+    assert lab.weights(lab.root / "kept/final.tar") == lab.results(whole)["weights"]
+
+    flags += f" --load_from_checkpoint {lab.root}/kept/2.tar"
+    assert lab.train("linear", flags).lines() == whole.lines()[2:]
+    assert "another network" in refused(lab.train, "linear", f"{flags} --hidden_size 8")
+    assert "--optimizer" in refused(lab.train, "linear", f"{flags} --optimizer adagrad")
+    assert "--n_epochs" in refused(lab.train, "linear", f"{flags} --n_epochs 2")
+
+
+def test_a_preemptable_job_finds_its_run_again(lab, monkeypatch):
+    monkeypatch.setenv("SLURM_JOB_ID", "77")
+    for n_epochs in (1, 2):
+        flags = f"--preemptable --checkpoint_dir {lab.root}/jobs --n_epochs {n_epochs}"
+        lab.module("linear").main(lab.params("linear", flags)[:-2])
+    assert lab.results(RunFolder(lab.root / "jobs/77")) == lab.results(lab.train("linear"))
+
+
+def test_checkpoints_never_run_code(lab, refused):
+    class Trap:
+        def __reduce__(self):
+            return Path.touch, (lab.root / "sprung",)
+
+    torch.save({"format_version": 1, "epoch": Trap()}, lab.root / "trap.pt")
+    (lab.root / "text.pt").write_text("not a checkpoint")
+    for name in ("trap.pt", "text.pt", "absent.pt"):
+        assert name in refused(lab.train, "linear", f"--load_from_checkpoint {lab.root}/{name}")
+    assert not (lab.root / "sprung").exists()
+
+
+def test_a_newer_format_is_refused(lab, refused):
+    folder = lab.train("linear", folder="new")
+    (folder.path / "config.json").write_text(json.dumps(folder.config() | {"format_version": 99}))
+    assert "upgrade" in refused(lab.train, "linear", "", "new")

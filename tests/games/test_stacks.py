@@ -1,0 +1,116 @@
+import pytest
+import torch
+
+from compolab.engine.streams import BLOCK, Streams, generator
+
+MEMBERS = [
+    {"random_seed": 3, "noise": 0.0, "ct": 0.0},
+    {"random_seed": 4, "noise": 0.2, "ct": 0.0},
+    {"random_seed": 4, "noise": 0.1, "ct": 0.5},
+]
+
+
+def test_a_run_draws_its_own_generators_numbers_whatever_the_shapes():
+    streams = Streams([7, 8], torch.device("cpu"))
+    streams.on_epoch_begin(3)
+    sizes = [5, BLOCK - 6, 3, 2 * BLOCK + 1, 9]
+    peeked = streams.uniform("gumbel", (2, 5), peek=True)
+    drawn = torch.cat([streams["gumbel"]((2, size)) for size in sizes], dim=1)
+    expected = generator(8, "training/gumbel", 3).random(sum(sizes), dtype="float32")
+    assert torch.equal(drawn[1], torch.from_numpy(expected))
+    assert torch.equal(peeked, drawn[:, :5])
+
+
+def test_seeds_streams_and_epochs_all_draw_differently():
+    keys = [(s, name, e) for s in (0, 1) for name in ("gumbel", "channel") for e in (0, 1)]
+    assert len({generator(*key).random() for key in keys}) == len(keys)
+
+
+@pytest.mark.parametrize(
+    ("setting", "flags"),
+    [
+        ("images", "--batch_size 16 --tile 32"),
+        ("symbolic", "--scramble_features --holdout 0.25 --topo_reference meaning"),
+        ("symbolic", "--channel permutation --noise_start 0.1 --noise_warmup 20"),
+        ("linear", "--lr 0.001 --weight_decay 0.01"),
+        ("recurrent", "--lr 0.001 --channel permutation --topo_reference hidden_detached"),
+    ],
+)
+def test_the_first_50_updates_are_the_same_alone_and_in_a_stack(lab, setting, flags):
+    # Gradient descent, because Adam turns a gradient that is only rounding into a full step.
+    flags += " --updates_per_epoch 50 --validation_freq 0 --optimizer sgd --lr 0.05"
+
+    def change(members):
+        stack = lab.stack(setting, flags, members)
+        before = {name: values.clone() for name, values in stack.game.state_dict().items()}
+        stack.trainer().train(1)
+        return {name: values - before[name] for name, values in stack.game.state_dict().items()}
+
+    together = change(MEMBERS)
+    assert max(values.abs().max() for values in together.values()) > 0.01
+    for slot, member in enumerate(MEMBERS):
+        for name, values in change([member]).items():
+            torch.testing.assert_close(values[0], together[name][slot], atol=2e-5, rtol=1e-3)
+
+
+@pytest.mark.parametrize("setting", ["symbolic", "linear"])
+def test_under_adam_a_stack_logs_what_each_run_logs_alone(lab, setting):
+    flags = [
+        "--n_epochs 1 --updates_per_epoch 50 --lr 0.001 "
+        + " ".join(f"--{k} {v}" for k, v in member.items())
+        for member in MEMBERS
+    ]
+    for slot, folder in enumerate(lab.train_many(setting, flags, "stack")):
+        assert folder.config()["execution"]["stack"] == MEMBERS
+        assert folder.lines()[0] == pytest.approx(
+            lab.train(setting, flags[slot]).lines()[0], abs=1e-3
+        )
+
+
+@pytest.mark.parametrize("setting", ["images", "linear"])
+def test_a_run_that_turns_nan_leaves_the_others_whole(lab, setting, engine):
+    def flags(ct):
+        return [
+            f"--engine {engine} --random_seed {seed} --ct {ct if seed == 1 else 0.1}"
+            for seed in range(3)
+        ]
+
+    healthy = lab.train_many(setting, flags(0.1), "healthy")
+    with pytest.raises(SystemExit) as stop:
+        lab.train_many(setting, flags(1e39), "sick")  # Beyond float32.
+    assert stop.value.code == 1
+    sick = [type(folder)(lab.root / f"sick{slot}") for slot, folder in enumerate(healthy)]
+    assert [folder.status()["state"] for folder in sick] == ["finished", "failed", "finished"]
+    for slot in (0, 2):
+        assert lab.results(sick[slot]) == lab.results(healthy[slot])
+
+
+def test_only_runs_that_differ_in_seed_noise_or_ct_share_a_stack(lab):
+    flags = ["", "--random_seed 2 --noise 0.1 --ct 1", "--lr 0.5"]
+    folders = lab.train_many("linear", flags, "run")
+    assert [len(folder.config()["execution"]["stack"]) for folder in folders] == [2, 2, 1]
+
+
+def test_runs_whose_splits_differ_in_size_train_apart(lab):
+    objects = [f"{a} {b}" for a in range(5) for b in range(5) for _ in range(1 + a * b)]
+    (lab.root / "world.txt").write_text("\n".join(objects))
+    commands = [
+        f"--dataset {lab.root}/world.txt --n_epochs 1 --random_seed {s} --out_dir {lab.root}/{s}".split()
+        for s in range(2)
+    ]
+    game = lab.module("linear")
+    assert game.plan(commands[0])[1] == 1
+    game.main_many(commands)
+    assert all((lab.root / str(s) / "language.csv").exists() for s in range(2))
+
+
+def test_interactions_keep_no_images_and_nothing_in_training(lab):
+    stack = lab.stack("images", "--ct 0.1 --noise 0.1")
+    batch = next(iter(stack.batches.training(1)))
+
+    def bytes_per_row(logs):
+        held = [*vars(logs).values(), *logs.aux.values(), *logs.aux_input.values()]
+        return sum(x.nbytes for x in held if torch.is_tensor(x)) / 64
+
+    assert bytes_per_row(stack.game(*batch)[1]) == 0
+    assert 0 < bytes_per_row(stack.game.eval()(*batch)[1]) < 200

@@ -10,7 +10,7 @@ from compolab import senders
 from compolab.engine import Callback, Interaction
 from compolab.errors import InputError
 from compolab.files import strict_json
-from compolab.interactions import Eos, Meanings, read_language, rows_by_run, summarise
+from compolab.interactions import UNDEFINED, Eos, Meanings, read_language, rows_by_run, summarise
 from compolab.metrics.summary import language_metrics
 
 
@@ -41,15 +41,17 @@ class CompositionalityLogger(Callback):
         self._game = (
             game.module if isinstance(game, torch.nn.parallel.DistributedDataParallel) else game
         )
-        callbacks = trainer_instance.callbacks
-        self._others = [callback for callback in callbacks if callback is not self]
+        self._others = [other for other in trainer_instance.callbacks if other is not self]
         # Loggers see only what is added before their turn.
-        callbacks[:] = [self, *self._others]
+        trainer_instance.callbacks = [self, *self._others]
 
     def on_batch_end(
         self, logs: Interaction, loss: Tensor, batch_id: int, is_training: bool = True
     ) -> None:
         senders.log_sent(self._game, logs)
+
+    def on_epoch_end(self, loss: float, logs: Interaction, epoch: int) -> None:
+        _set_aside_undefined(logs)
 
     def on_validation_end(self, loss: float, logs: Interaction, epoch: int) -> None:
         sender = getattr(self._game, "sender", None)
@@ -64,16 +66,17 @@ class CompositionalityLogger(Callback):
             return
 
         scores = language_metrics(meanings, messages, eos)
+        for name, score in scores.items():
+            logs.aux[name] = torch.tensor([] if math.isnan(score) else [score], dtype=torch.float64)
+        _set_aside_undefined(logs)
+        line = summarise(loss, logs, epoch)
         if self._echoes():
-            print(strict_json(summarise(loss, logs, epoch) | scores), flush=True)
-        # EGG's console logger would print a bare NaN, which isn't JSON, for what is undefined.
-        defined = {name: score for name, score in scores.items() if not math.isnan(score)}
-        logs.aux = {name: values for name, values in logs.aux.items() if values.numel()}
-        for name, score in defined.items():
-            logs.aux[name] = torch.tensor([score], dtype=torch.float64)
+            print(strict_json(line), flush=True)
         for callback in self._others:
-            if hasattr(callback, "log_to_wandb"):  # EGG's wandb logger doesn't read `aux`.
-                callback.log_to_wandb(defined | {"epoch": epoch})
+            # EGG's wandb logger doesn't read `aux`. It commits these with its own values.
+            if hasattr(callback, "log_to_wandb") and self.trainer.distributed_context.is_leader:
+                ours = [name for name in (*scores, "topo_pearson") if name in logs.aux]
+                callback.log_to_wandb({name: line[name] for name in ("epoch", *ours)})
 
     def _echoes(self) -> bool:
         if self.echo is not None:
@@ -82,3 +85,10 @@ class CompositionalityLogger(Callback):
             hasattr(callback, "aggregate_print") or getattr(callback, "echo", False)
             for callback in self._others
         )
+
+
+def _set_aside_undefined(logs: Interaction) -> None:
+    """For an entry without values, EGG's console logger would print NaN, which isn't JSON."""
+    if empty := [name for name, values in logs.aux.items() if not values.numel()]:
+        setattr(logs, UNDEFINED, empty)
+        logs.aux = {name: values for name, values in logs.aux.items() if name not in empty}

@@ -1,11 +1,10 @@
 """A log of strict JSON, a line per validation."""
 
-import os
 from pathlib import Path
 from typing import Any
 
 from compolab.engine import Callback, Interaction
-from compolab.files import strict_json
+from compolab.files import append_line, strict_json
 from compolab.interactions import summarise
 
 
@@ -21,15 +20,18 @@ class JsonLog(Callback):
         self.path = None if path is None else Path(path)
         self.echo = echo
 
+    def on_train_begin(self, trainer_instance: Any) -> None:
+        super().on_train_begin(trainer_instance)
+        if self.path is not None:  # A path that can't be written fails now, not after an epoch.
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self.path.touch()
+
     def on_validation_end(self, loss: float, logs: Interaction, epoch: int) -> None:
         self.write(summarise(loss, logs, epoch))
 
     def write(self, record: dict[str, Any]) -> None:
         line = strict_json(record)
         if self.path is not None:
-            with self.path.open("ab") as log:
-                log.write(f"{line}\n".encode())
-                log.flush()
-                os.fsync(log.fileno())
+            append_line(self.path, line)
         if self.echo:
             print(line, flush=True)

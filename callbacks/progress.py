@@ -1,7 +1,7 @@
 """A live display of training, for a terminal."""
 
 import math
-from collections.abc import Sized
+from operator import length_hint
 from typing import Any
 
 from rich.console import Console, Group
@@ -36,8 +36,8 @@ class ProgressDisplay(Callback):
 
     def on_train_begin(self, trainer_instance: Any) -> None:
         super().on_train_begin(trainer_instance)
-        data = trainer_instance.train_data
-        self._batch_share = 1 / len(data) if isinstance(data, Sized) else 0.0
+        per_epoch = length_hint(trainer_instance.train_data)
+        self._batch_share = 1 / per_epoch if per_epoch else 0.0
         self._bar.reset(self._task, completed=trainer_instance.start_epoch)
         self._live.start()
 

@@ -1,5 +1,6 @@
 """Changing the noise during training (Kuciński et al. 2021, appendix D.3)."""
 
+from operator import length_hint
 from typing import Any
 
 from torch import Tensor
@@ -17,6 +18,8 @@ class NoiseSchedule(Callback):
             raise InputError("a schedule takes one channel: give each channel of a chain its own")
         if not 0 <= start <= 1:
             raise InputError(f"start must be between 0 and 1, not {start}")
+        if not warmup >= 0:
+            raise InputError(f"warmup must be a number of batches from 0 up, not {warmup}")
         self.channel, self.warmup, self.start = channel, warmup, start
         self._final = channel.noise
         self._batches_done = 0
@@ -24,7 +27,10 @@ class NoiseSchedule(Callback):
     def on_train_begin(self, trainer_instance: Any) -> None:
         super().on_train_begin(trainer_instance)
         if trainer_instance.start_epoch:
-            self._batches_done = trainer_instance.start_epoch * len(trainer_instance.train_data)
+            per_epoch = length_hint(trainer_instance.train_data)
+            if not per_epoch:
+                raise InputError("to resume a noise schedule, train_data must have a length")
+            self._batches_done = trainer_instance.start_epoch * per_epoch
 
     def on_epoch_begin(self, epoch: int) -> None:
         self._set_for(self._batches_done)

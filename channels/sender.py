@@ -22,7 +22,7 @@ class NoisySender(Wrapper):
             "after" suits every sender and channel. "auto" is "before" for a Gumbel-Softmax sender
             that isn't recurrent, if the channel allows it, and "after" otherwise.
         eos: "protect" lets noise neither make nor destroy an EOS. "corrupt" lets it do both, but
-            for the EOS that closes every message. "none" is for messages without EOS. "auto" is
+            for the EOS that the sender appends. "none" is for messages without EOS. "auto" is
             "protect" for EGG's recurrent senders, and "none" otherwise.
         in_eval: Whether noise applies in evaluation. There it always acts on the chosen symbols,
             because noise on logits vanishes under argmax.
@@ -44,6 +44,11 @@ class NoisySender(Wrapper):
             raise InputError(f'when must be "auto", "before" or "after", not {when!r}')
         if eos not in ("auto", "protect", "corrupt", "none"):
             raise InputError(f'eos must be "auto", "protect", "corrupt" or "none", not {eos!r}')
+        already_noisy = senders.tap_of(sender) is not None
+        if already_noisy and when == "before":
+            raise InputError('when="before" must be the first noise that a sender gets')
+        if not already_noisy:
+            _check_vocabulary(sender, channel)
         recurrent = senders.appends_eos(sender)
         on_logits = isinstance(channel, MatrixNoise) and senders.logits_module(sender) is not None
         if when == "before" and not on_logits:
@@ -51,9 +56,8 @@ class NoisySender(Wrapper):
                 'when="before" needs MatrixNoise, and a sender whose `agent` gives the logits'
             )
         if when == "auto":
-            when = (
-                "before" if on_logits and senders.is_gumbel(sender) and not recurrent else "after"
-            )
+            suits = on_logits and senders.is_gumbel(sender) and not (recurrent or already_noisy)
+            when = "before" if suits else "after"
         self.channel = channel
         self.when = when
         self.eos = eos if eos != "auto" else "protect" if recurrent else "none"
@@ -76,14 +80,15 @@ class NoisySender(Wrapper):
         steps = []
 
         def add_noise(_module: nn.Module, _input: Any, logits: Tensor) -> Tensor:
-            steps.append(senders.preview(self.wrapped, logits))
+            if self.tap.wanted:
+                steps.append(senders.preview(self.wrapped, logits))
             return channel.logits(logits, protect_eos=self.eos == "protect")
 
         with logits_module.register_forward_hook(add_noise):
             output = self.wrapped(*args, **kwargs)
-        if senders.appends_eos(self.wrapped):
+        if steps and senders.appends_eos(self.wrapped):
             self.tap(torch.stack([*steps, _message_of(output)[:, -1]], dim=1))
-        else:
+        elif steps:
             self.tap(steps[0])
         return output
 
@@ -95,6 +100,8 @@ class NoisySender(Wrapper):
         sent = self._pad(sent)
         if self.eos == "protect":
             return _restore_eos(sent, received)
+        if not senders.appends_eos(self.wrapped):
+            return received
         return torch.cat([received[:, :-1], sent[:, -1:]], dim=1)
 
     def _pad(self, sent: Tensor) -> Tensor:
@@ -103,6 +110,14 @@ class NoisySender(Wrapper):
         if not sent.is_floating_point() or width <= sent.shape[-1]:
             return sent
         return nn.functional.pad(sent, (0, width - sent.shape[-1]))
+
+
+def _check_vocabulary(sender: nn.Module, channel: nn.Module) -> None:
+    """Ids don't show their vocabulary, so a channel alone can't tell that its own is too large."""
+    first = next((part for part in channel.modules() if isinstance(part, Channel)), None)
+    spoken = getattr(sender, "vocab_size", None)
+    if first is not None and spoken not in (None, first.vocab_size):
+        raise InputError(f"the channel has vocab_size {first.vocab_size}, but the sender {spoken}")
 
 
 def _message_of(output: Any) -> Tensor:

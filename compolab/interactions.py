@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from compolab.errors import InputError
+from compolab.metrics.inputs import as_array, read_meanings, read_messages
 
 SENT_MESSAGE = "sent_message"
 """Key in `aux_input` of the message before noise. `message` is the one received."""
@@ -13,7 +14,9 @@ SENT_MESSAGE = "sent_message"
 RUN = "run"
 """Key in `aux_input` of each row's run in a stack of R. Entries of `aux` are then (rows, R)."""
 
-MAX_ATTRIBUTES = 64  # An input wider than this is taken for pixels or features.
+UNDEFINED = "undefined"
+"""Attribute of an interaction that names the scores left out of `aux` for want of a value."""
+
 _COUNTS = ("updates", "updates_to_target")
 
 Meanings = Literal["labels", "sender_input"] | Callable[[Any], Any] | None
@@ -27,7 +30,7 @@ def read_language(
     message = (logs.aux_input or {}).get(SENT_MESSAGE, logs.message)
     if message is None:
         raise InputError("the interaction holds no message: log it (store_message=True)")
-    messages = _symbol_ids(_array(message))
+    messages = _symbol_ids(message)
     attributes = _read_meanings(logs, meanings)
     if len(attributes) != len(messages):
         raise InputError(f"there are {len(attributes)} meanings for {len(messages)} messages")
@@ -38,7 +41,7 @@ def rows_by_run(logs: Any) -> list[np.ndarray] | None:
     """Each run's row numbers, or None if the interaction is not a stack's."""
     if RUN not in (logs.aux_input or {}):
         return None
-    runs = _array(logs.aux_input[RUN])
+    runs = np.asarray(logs.aux_input[RUN])
     return np.split(np.argsort(runs, kind="stable"), np.cumsum(np.bincount(runs))[:-1])
 
 
@@ -48,45 +51,39 @@ def summarise(loss: float, logs: Any, epoch: int, run: int | None = None) -> dic
     for key, values in logs.aux.items():
         mean = (values if run is None else values[:, run]).double().mean().item()
         record[key] = int(mean) if key in _COUNTS and mean.is_integer() else mean
-    return record
+    return record | dict.fromkeys(getattr(logs, UNDEFINED, ()), np.nan)
 
 
-def _array(values: Any) -> np.ndarray:
-    if hasattr(values, "detach"):
-        values = values.detach().cpu()
-        values = values.double() if values.is_floating_point() else values
-    return np.asarray(values)
-
-
-def _is_whole(values: np.ndarray) -> bool:
-    return values.dtype.kind in "biu" or bool((values == np.round(values)).all())
-
-
-def _symbol_ids(message: np.ndarray) -> np.ndarray:
-    if message.dtype.kind == "f" and message.ndim > 1:
-        # A run that has diverged sends NaN, which must not stop the others in its stack.
-        totals = message.sum(-1)
-        if message.ndim > 2 or np.allclose(totals[np.isfinite(totals)], 1, atol=1e-2):
-            message = message.argmax(-1)
-    if not _is_whole(message):
-        raise InputError("the messages are neither symbol ids nor one-hot or relaxed symbols")
-    return message.reshape(len(message), -1).astype(np.int64)
+def _symbol_ids(message: Any) -> np.ndarray:
+    symbols = as_array(message)
+    if symbols is not None and symbols.dtype.kind == "f" and symbols.ndim > 1:
+        # A run that has diverged must not stop the others in its stack. Argmax reads NaN as 0.
+        diverged = np.isnan(symbols).any(-1, keepdims=True)
+        message = np.where(diverged, np.arange(symbols.shape[-1]) == 0, symbols)
+    return read_messages(message, eos=None)[0]
 
 
 def _find_eos(logs: Any, messages: np.ndarray) -> int | None:
-    """EGG's recurrent games end each message with 0 and log its length. The others log 1."""
-    if logs.message_length is None or messages.shape[1] < 2 or messages[:, -1].any():
+    """0 in EGG's recurrent games, or if the lengths logged vary and each reaches the first 0."""
+    if "length" in getattr(logs, "aux", ()) and not messages[:, -1].any():
+        return 0
+    if logs.message_length is None:
         return None
-    return 0 if (_array(logs.message_length) != 1).any() or not messages[:, 0].any() else None
+    to_first_zero = 1 + np.logical_and.accumulate(messages[:, :-1] != 0, axis=1).sum(1)
+    agree = np.array_equal(np.asarray(logs.message_length), to_first_zero)
+    return 0 if agree and np.ptp(to_first_zero) else None
 
 
 def _read_meanings(logs: Any, source: Meanings) -> np.ndarray:
+    if callable(source):
+        return read_meanings(source(logs))
     if source is None:
         found = _find_meanings(logs)
-    elif callable(source):
-        found = _attributes(source(logs))
-    elif source in ("labels", "sender_input"):
-        found = _attributes(getattr(logs, source))
+    elif source == "labels":
+        found = _attributes(logs.labels)
+    elif source == "sender_input":
+        found = _one_hot_attributes(logs.sender_input)
+        found = _attributes(logs.sender_input) if found is None else found
     else:
         raise InputError(f'meanings must be "labels", "sender_input" or a function, not {source!r}')
     if found is None:
@@ -98,34 +95,32 @@ def _read_meanings(logs: Any, source: Meanings) -> np.ndarray:
 
 
 def _find_meanings(logs: Any) -> np.ndarray | None:
-    labels = _attributes(logs.labels)
+    labels = _one_hot_attributes(logs.labels)
+    labels = _attributes(logs.labels) if labels is None else labels
     if labels is not None and labels.shape[1] > 1:
         return labels
-    if (inputs := _attributes(logs.sender_input, strict=True)) is not None:
+    if (inputs := _one_hot_attributes(logs.sender_input)) is not None:
+        return inputs
+    # Floats and bytes may be pixels or features, even if they are whole.
+    given = as_array(logs.sender_input)
+    if given is not None and given.dtype.kind == "i" and (inputs := _attributes(given)) is not None:
         return inputs
     # A lone label may be a placeholder or, if the receiver has candidates, the target's position.
     is_class = labels is not None and np.ptp(labels) > 0 and logs.receiver_input is None
     return labels if is_class else None
 
 
-def _attributes(values: Any, strict: bool = False) -> np.ndarray | None:
-    """(N, A) integers from one-hots or whole numbers. `strict` takes no whole floats or grids."""
-    if values is None or (strict and values.ndim > 3):
+def _attributes(values: Any) -> np.ndarray | None:
+    try:
+        return read_meanings(values)
+    except InputError:
         return None
-    values = _array(values)
-    rows = values.reshape(len(values), -1)
-    if (decoded := _decode_one_hots(rows)) is not None:
-        return decoded
-    if strict and (values.dtype.kind != "i" or values.ndim > 2):
-        return None
-    return rows.astype(np.int64) if rows.shape[1] <= MAX_ATTRIBUTES and _is_whole(rows) else None
 
 
-def _decode_one_hots(rows: np.ndarray) -> np.ndarray | None:
-    """Each row's hot columns, if the rows are one-hots side by side."""
-    hot = rows == 1
-    counts = hot.sum(1)
-    if not (hot | (rows == 0)).all() or np.ptp(counts) or not 0 < counts[0] < rows.shape[1]:
+def _one_hot_attributes(values: Any) -> np.ndarray | None:
+    """(N, A) values, only from one-hots. Unlike the metrics, this takes integer ones too."""
+    array = as_array(values)
+    if array is None or array.ndim not in (2, 3):
         return None
-    columns = hot.nonzero()[1].reshape(len(rows), -1)
-    return columns if (columns.max(0)[:-1] < columns.min(0)[1:]).all() else None
+    decoded = _attributes(array.astype(np.float32))
+    return decoded if decoded is not None and decoded.size < array.size else None

@@ -19,6 +19,8 @@ class Tap(nn.Module):
     """A sender wrapper passes the message through this before any noise, for others to find."""
 
     last: Tensor | None = None
+    wanted = True
+    """False spares a second sampling in training, when noise acts on the logits."""
 
     def forward(self, message: Tensor) -> Tensor:
         self.last = message.detach()
@@ -82,6 +84,8 @@ def log_sent(game: nn.Module, logs: Any) -> None:
     """Add the message just sent to an interaction that holds the one received."""
     tap = tap_of(getattr(game, "sender", None))
     if tap is None or tap.last is None or logs.message is None:
+        return
+    if len(tap.last) != len(logs.message):  # Gathered from several processes, or rearranged.
         return
     # The dictionary is the batch's own, and may come again in the next epoch.
     sent = {SENT_MESSAGE: tap.last.to(logs.message.device)}

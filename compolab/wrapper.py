@@ -18,6 +18,7 @@ class Wrapper(nn.Module):
     def __init__(self, wrapped: nn.Module) -> None:
         super().__init__()
         self.wrapped = wrapped
+        self.training = wrapped.training
 
     def __getattr__(self, name: str) -> Any:
         try:
@@ -30,7 +31,7 @@ class Wrapper(nn.Module):
 
     def __setattr__(self, name: str, value: Any) -> None:
         own = name in self.own_attributes or name in vars(self) or name.startswith("_")
-        if own or name == "wrapped" or not hasattr(self.wrapped, name):
+        if own or name == "wrapped" or hasattr(type(self), name) or not hasattr(self.wrapped, name):
             super().__setattr__(name, value)
         else:
             setattr(self.wrapped, name, value)
@@ -38,16 +39,19 @@ class Wrapper(nn.Module):
     def state_dict(self, *args: Any, **kwargs: Any) -> Any:
         prefix = kwargs.get("prefix", "")
         state = super().state_dict(*args, **kwargs)
-        for key in [key for key in state if key.startswith(prefix + _INNER)]:
-            state[prefix + key.removeprefix(prefix + _INNER)] = state.pop(key)
+        keys = [key for key in state if key.startswith(prefix + _INNER)]
+        _rename(state, keys, old=prefix + _INNER, new=prefix)
         return state
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:  # type: ignore[override]
-        own = tuple(f"{prefix}{name}." for name in self._modules if name != "wrapped")
-        for key in [key for key in state_dict if key.startswith(prefix)]:
-            if not key.startswith(own) and key.removeprefix(prefix) not in self._buffers:
-                state_dict[prefix + _INNER + key.removeprefix(prefix)] = state_dict.pop(key)
+        own = {prefix + key for key in super().state_dict() if not key.startswith(_INNER)}
+        keys = [key for key in state_dict if key.startswith(prefix) and key not in own]
+        _rename(state_dict, keys, old=prefix, new=prefix + _INNER)
         super()._load_from_state_dict(state_dict, prefix, *args)
+
+
+def _rename(state: dict[str, Any], keys: list[str], old: str, new: str) -> None:
+    state.update({new + key.removeprefix(old): state.pop(key) for key in keys})
 
 
 @contextmanager

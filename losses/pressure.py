@@ -32,6 +32,7 @@ class TopographicPressure(Wrapper):
 
     own_attributes = ("ct", "reference")
     _strengths: Tensor
+    _trains_unlogged = False
 
     def __init__(
         self, game: nn.Module, ct: float | Sequence[float], reference: Reference = "hidden"
@@ -65,6 +66,8 @@ class TopographicPressure(Wrapper):
     def forward(
         self, sender_input: Any, labels: Any, receiver_input: Any = None, aux_input: Any = None
     ) -> tuple[Tensor, Interaction]:
+        if self.training and self._trains_unlogged and not self._presses:
+            return self.wrapped(sender_input, labels, receiver_input, aux_input)
         sender = self.wrapped.get_submodule("sender")
         with (
             outputs_of(self._reference_module()) as references,
@@ -77,6 +80,7 @@ class TopographicPressure(Wrapper):
         # A game that logs nothing in training is left so: on a GPU, logging makes the host wait.
         logging = bool(logs.aux) or logs.message is not None or not self.training
         if not (self._presses or logging):
+            self._trains_unlogged = True
             return loss, logs
         run_axes = self._strengths.dim()
         with torch.set_grad_enabled(self._presses and torch.is_grad_enabled()):
@@ -116,14 +120,17 @@ class TopographicPressure(Wrapper):
                 )
             return attribute_similarities(labels.reshape(*labels.shape[: run_axes + 1], -1))
         if seen:
-            rows = seen[0].detach() if self.reference == "hidden_detached" else seen[0]
+            rows = seen[0]
         elif self._reference_module() is not None:
             raise InputError("the game never called the module given as reference")
         elif isinstance(self.reference, nn.Module):
             rows = self.reference.to(self._strengths.device)(sender_input)
         else:
             rows = self.reference(sender_input)
-        return cosine_similarities(rows, run_axes)
+        if not torch.is_tensor(rows):
+            raise InputError(f"the reference must give a tensor, not a {type(rows).__name__}")
+        detach = self.reference == "hidden_detached"
+        return cosine_similarities(rows.detach() if detach else rows, run_axes)
 
 
 def _pressed_message(sender: nn.Module, outputs: list[Any], logits: list[Tensor]) -> Tensor:

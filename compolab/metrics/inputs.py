@@ -72,7 +72,7 @@ def _symbol_ids(array: np.ndarray) -> np.ndarray:
 
 
 def _ragged_row(message: Any) -> np.ndarray:
-    row = _as_array(message)
+    row = as_array(message)
     if row is None or row.dtype.kind not in "biuf":
         raise InputError("messages must hold integer symbol ids")
     if row.ndim == 1 and not _is_whole(row):
@@ -89,7 +89,7 @@ def _pad(rows: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _numbers(data: Any, name: str) -> np.ndarray | None:
-    array = _as_array(data)
+    array = as_array(data)
     if array is not None and (array.ndim == 0 or array.dtype.kind not in "biuf"):
         raise InputError(
             f"{name} must be a list, array or tensor with a row of numbers per object; "
@@ -98,14 +98,14 @@ def _numbers(data: Any, name: str) -> np.ndarray | None:
     return array
 
 
-def _as_array(data: Any) -> np.ndarray | None:
+def as_array(data: Any) -> np.ndarray | None:
     """An array of a list, array or tensor, or None if its rows differ in length."""
     if hasattr(data, "detach"):
         data = data.detach().cpu()
         # NumPy has no bfloat16.
         return (data.float() if "bfloat" in str(data.dtype) else data).numpy()
     if isinstance(data, list | tuple) and data and hasattr(data[0], "detach"):
-        data = [_as_array(row) for row in data]
+        data = [as_array(row) for row in data]
     try:
         array = np.asarray(data)
         return np.asarray(array.tolist()) if array.dtype == object else array

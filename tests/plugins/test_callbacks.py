@@ -1,0 +1,178 @@
+"""The callbacks inside EGG's trainer, and what EGG's loggers get from them."""
+
+import json
+import sys
+
+import pytest
+import torch
+
+from callbacks import CompositionalityLogger, JsonLog, ProgressDisplay
+from channels import MatrixNoise, NoiseSchedule, NoisySender
+from compolab import metrics
+from compolab.errors import InputError
+from losses import TopographicPressure
+
+
+def lines_of(text):
+    return [json.loads(line, parse_constant=pytest.fail) for line in text.splitlines()]
+
+
+@pytest.fixture
+def scores(stock, ids):
+    """What the metrics make of the game's language now."""
+
+    def of(game, eos=0):
+        output = getattr(game.sender, "wrapped", game.sender).eval()(stock.inputs)
+        messages = ids(output[0] if isinstance(output, tuple) else output)
+        return {
+            "topsim": metrics.topsim(stock.meanings, messages, eos=eos),
+            "posdis": metrics.posdis(stock.meanings, messages, eos),
+            "bosdis": metrics.bosdis(stock.meanings, messages, eos),
+            "entropy": metrics.message_entropy(messages, eos),
+        }
+
+    return of
+
+
+@pytest.mark.parametrize("max_len", [1, 3])
+def test_a_console_logger_listed_first_prints_the_scores_of_what_was_sent(
+    egg, stock, scores, kind, max_len, capsys
+):
+    game = stock.game(kind, max_len=max_len)
+    game.sender = NoisySender(game.sender, MatrixNoise(stock.vocab_size, 0.5), in_eval=True)
+    stock.trainer(game, [egg.ConsoleLogger(as_json=True), CompositionalityLogger()]).train(1)
+    (line,) = lines_of(capsys.readouterr().out)
+    expected = scores(game, eos=None if kind.startswith("symbol") else 0)
+    assert {name: line[name] for name in expected} == pytest.approx(expected)
+
+
+def test_tensorboard_gets_the_scores(egg, stock, scores, tmp_path):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+    from torch.utils.tensorboard import SummaryWriter
+
+    game = TopographicPressure(stock.game("gru_gs"), 0.1)
+    board = egg.TensorboardLogger(SummaryWriter(tmp_path))
+    stock.trainer(game, [board, CompositionalityLogger()]).train(2)
+    events = EventAccumulator(str(tmp_path)).Reload()
+    for name, score in scores(game).items():
+        _, last = events.Scalars(f"test/{name}")
+        assert (last.step, last.value) == (2, pytest.approx(score))
+    assert len(events.Scalars("train/topo_pearson")) == 2
+
+
+def test_wandb_gets_the_scores_in_the_validations_own_step(egg, stock, scores, monkeypatch):
+    steps = [{}]
+
+    def log(values, commit):
+        steps[-1] |= values
+        steps.extend([{}] * commit)
+
+    wandb = sys.modules["egg.core.callbacks"].wandb
+    logger = sys.modules["egg.core.callbacks"].WandbLogger({}, mode="disabled")
+    monkeypatch.setattr(wandb, "log", log)
+    game = TopographicPressure(stock.game("gru_gs"), 0.1)
+    stock.trainer(game, [logger, CompositionalityLogger()]).train(1)
+    wandb.finish()
+    (step,) = [step for step in steps if "topsim" in step]
+    assert step["epoch"] == 1 and "validation_loss" in step and -1 <= step["topo_pearson"] <= 1
+    assert {name: step[name] for name in scores(game)} == pytest.approx(scores(game))
+
+
+def test_what_is_undefined_is_null_or_absent_but_never_nan(egg, stock, tmp_path, capsys):
+    game = stock.game("gru_gs", straight_through=True)
+    game.sender.hidden_to_output.bias.data[0] = 1000  # Every message is empty.
+    console, log = egg.ConsoleLogger(True, as_json=True), JsonLog(tmp_path / "new/log", echo=False)
+    stock.trainer(TopographicPressure(game, 1), [console, log, CompositionalityLogger()]).train(1)
+    train, test = lines_of(capsys.readouterr().out)
+    (logged,) = lines_of(log.path.read_text())
+    assert "topo_pearson" not in train and test["entropy"] == 0
+    for name in ("topsim", "posdis", "topo_pearson"):
+        assert logged[name] is None and name not in test
+
+
+@pytest.mark.parametrize(
+    ("callbacks", "n_lines"),
+    [
+        (lambda: [CompositionalityLogger()], 2),
+        (lambda: [CompositionalityLogger(echo=False)], 0),
+        (lambda: [JsonLog(), CompositionalityLogger()], 2),
+        (lambda: [JsonLog(echo=False), CompositionalityLogger()], 2),
+    ],
+)
+def test_each_validation_prints_one_line(stock, capsys, callbacks, n_lines):
+    stock.trainer(stock.game("symbol_gs"), callbacks()).train(2)
+    lines = lines_of(capsys.readouterr().out)
+    assert [line["epoch"] for line in lines] == [1, 2][:n_lines]
+    assert all({"mode", "loss", "acc", "topsim"} <= set(line) for line in lines)
+
+
+def test_two_games_in_one_process_share_nothing(egg, stock, scores, capsys):
+    games = [stock.game("gru_gs", max_len=3), stock.game("symbol_reinforce")]
+    trainers = [stock.trainer(game, (CompositionalityLogger(),)) for game in games]
+    egg.init(params=["--no_cuda", "--vocab_size=2", "--max_len=9"])
+    for game, trainer, eos in zip(games, trainers, (0, None), strict=True):
+        trainer.train(1)
+        (line,) = lines_of(capsys.readouterr().out)
+        assert line["bosdis"] == pytest.approx(scores(game, eos)["bosdis"])
+
+
+def test_the_logger_alone_stores_the_message_sent_and_leaves_the_batch_alone(stock):
+    game, aux_input = stock.game("symbol_reinforce"), {"mine": torch.zeros(9)}
+    game.sender = NoisySender(game.sender, MatrixNoise(stock.vocab_size, 1.0))
+    trainer = stock.trainer(game, [CompositionalityLogger()])
+    trainer.train_data = [(*stock.batch(1), None, aux_input)] * 2
+    trainer.train(1)
+    _, logs = trainer.train_epoch()
+    assert (logs.aux_input["sent_message"] != logs.message).all() and len(logs.message) == 18
+    assert list(aux_input) == ["mine"]
+
+
+def test_the_logger_needs_validation_data(stock):
+    trainer = stock.trainer(stock.game("symbol_gs"), [CompositionalityLogger()])
+    trainer.validation_data = None
+    with pytest.raises(InputError, match="validation_data"):
+        trainer.train(1)
+
+
+def test_the_schedule_turns_the_noise_on_in_mid_epoch(stock):
+    game = stock.game("symbol_reinforce")
+    game.sender = NoisySender(game.sender, channel := MatrixNoise(stock.vocab_size, 1.0))
+    trainer = stock.trainer(game, [NoiseSchedule(channel, warmup=4), CompositionalityLogger()])
+    trainer.train(1)
+    _, logs = trainer.train_epoch()
+    flipped = logs.aux_input["sent_message"] != logs.message
+    assert flipped.view(3, -1).float().mean(1).tolist() == [0, 1, 1]
+
+
+class Endless(torch.utils.data.IterableDataset):
+    """Its loader has a `__len__`, which raises."""
+
+    def __init__(self, batch):
+        self.batch = batch
+
+    def __iter__(self):
+        yield self.batch
+
+
+@pytest.mark.parametrize("sized", [True, False])
+def test_progress_goes_to_the_terminal_on_stderr(stock, scores, capsys, monkeypatch, sized):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    game = stock.game("gru_gs")
+    trainer = stock.trainer(game, [ProgressDisplay(2), CompositionalityLogger(echo=False)])
+    if not sized:
+        trainer.train_data = torch.utils.data.DataLoader(Endless(stock.batch()), batch_size=None)
+    trainer.train(2)
+    out, err = capsys.readouterr()
+    assert not out and "epoch 2/2" in err and f"{scores(game)['topsim']:.3f}" in err
+
+
+def test_rows_gathered_from_other_processes_get_no_partial_message_sent(egg, stock):
+    game = stock.game("symbol_reinforce")
+    game.sender = NoisySender(game.sender, MatrixNoise(stock.vocab_size, 0.1))
+    (logger := CompositionalityLogger()).on_train_begin(stock.trainer(game))
+    loss, own = game(*stock.batch())
+    gathered = egg.Interaction.from_iterable([own, own])
+    for logs in (own, gathered):
+        logger.on_batch_end(logs, loss, 0)
+    assert "sent_message" in own.aux_input and not gathered.aux_input

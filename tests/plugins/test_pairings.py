@@ -1,0 +1,28 @@
+"""Each of EGG's games and cells learns under each channel, with and without the pressure."""
+
+import pytest
+
+from channels import MatrixNoise, NoisySender, PermutationNoise
+from losses import TopographicPressure
+
+NOISE, CT = 0.15, 0.4
+
+
+@pytest.mark.parametrize("channel", [None, MatrixNoise, PermutationNoise])
+def test_each_pairing_learns_and_feels_its_plugins(stock, ids, every_kind, channel):
+    shortfalls = []
+    for ct in (0, CT):
+        game = stock.game(every_kind)
+        if channel:
+            game.sender = NoisySender(game.sender, channel(stock.vocab_size, NOISE))
+        game = TopographicPressure(game, ct, stock.reference(game, every_kind))
+        (trainer := stock.trainer(game, updates=60)).train(1)
+        assert trainer.eval()[1].aux["acc"].mean() > 0.5  # A receiver that hears nothing gets 1/3.
+
+        logs = game.train()(*stock.batch(50))[1]
+        shortfalls.append(1 - logs.aux["topo_pearson"].item())
+        if channel:
+            sent, received = ids(logs.aux_input["sent_message"]), ids(logs.message)
+            # Loosely, since a protected EOS and a permutation's fixed points each lower the rate.
+            assert 0.4 * NOISE < (sent != received)[sent != 0].float().mean() < 1.3 * NOISE
+    assert shortfalls[1] < 0.95 * shortfalls[0]

@@ -17,7 +17,9 @@ def test_each_pairing_learns_and_feels_its_plugins(stock, ids, every_kind, chann
             game.sender = NoisySender(game.sender, channel(stock.vocab_size, NOISE))
         game = TopographicPressure(game, ct, stock.reference(game, every_kind))
         (trainer := stock.trainer(game, updates=60)).train(1)
-        assert trainer.eval()[1].aux["acc"].mean() > 0.5  # A receiver that hears nothing gets 1/3.
+        # Silence scores 1/3. A pressed Gumbel LSTM may settle on two messages, which score 1/2.
+        least = 0.45 if ct and every_kind == "lstm_gs" else 0.55
+        assert trainer.eval()[1].aux["acc"].mean() > least
 
         logs = game.train()(*stock.batch(50))[1]
         shortfalls.append(1 - logs.aux["topo_pearson"].item())

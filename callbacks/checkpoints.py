@@ -16,7 +16,7 @@ from compolab.runs import FORMAT_VERSION, check_version
 Checkpoint = dict[str, Any]
 
 
-def take(game: nn.Module, optimizer: torch.optim.Optimizer, slot: int, epoch: int) -> Checkpoint:
+def take(game: nn.Module, optimizer: Any, slot: int, epoch: int) -> Checkpoint:
     """The state of the run at `slot`, without the run axis. Optimiser state follows the weights."""
 
     def one_run(values: Tensor) -> Tensor:
@@ -47,17 +47,13 @@ def restore_weights(game: nn.Module, checkpoints: Sequence[Checkpoint]) -> None:
     game.load_state_dict(_stack([checkpoint["model"] for checkpoint in checkpoints]))
 
 
-def restore_optimizer(
-    game: nn.Module, optimizer: torch.optim.Optimizer, checkpoints: Sequence[Checkpoint]
-) -> None:
-    names = {values: name for name, values in game.state_dict(keep_vars=True).items()}
-    parameters = [values for group in optimizer.param_groups for values in group["params"]]
-    state = {
-        index: _stack([checkpoint["optimizer"][names[values]] for checkpoint in checkpoints])
-        for index, values in enumerate(parameters)
-        if names[values] in checkpoints[0]["optimizer"]
-    }
-    optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
+def restore_optimizer(game: nn.Module, optimizer: Any, checkpoints: Sequence[Checkpoint]) -> None:
+    """Fill the optimiser's state, which it must have made on creation, from the same slots."""
+    for name, weight in game.state_dict(keep_vars=True).items():
+        if weight in optimizer.state:
+            saved = _stack([checkpoint["optimizer"][name] for checkpoint in checkpoints])
+            for key, values in optimizer.state[weight].items():
+                values.copy_(saved[key])
 
 
 def save(path: Path, checkpoint: Checkpoint) -> None:
@@ -80,6 +76,6 @@ def load(path: Path) -> Checkpoint:
 
 def _stack(runs: Sequence[dict[str, Tensor]]) -> dict[str, Tensor]:
     return {
-        key: torch.stack([run[key] for run in runs]) if first.dim() else first.clone()
+        key: torch.stack([run[key] for run in runs]) if first.dim() else first
         for key, first in runs[0].items()
     }

@@ -35,9 +35,15 @@ def tap_of(sender: nn.Module | None) -> Tap | None:
     return tap
 
 
+def _parts(sender: nn.Module) -> dict[str, nn.Module | None]:
+    """The sender's own modules. A failed `getattr` is too slow for every update."""
+    return _parts(sender.wrapped) if isinstance(sender, Wrapper) else sender._modules
+
+
 def step_logits_module(sender: nn.Module) -> nn.Module | None:
     """The module that gives one step's logits, in a sender that goes step by step."""
-    return getattr(sender, "hidden_to_output", None) or getattr(sender, "embedding_to_vocab", None)
+    parts = _parts(sender)
+    return parts.get("hidden_to_output") or parts.get("embedding_to_vocab")
 
 
 def appends_eos(sender: nn.Module) -> bool:
@@ -46,7 +52,7 @@ def appends_eos(sender: nn.Module) -> bool:
 
 
 def logits_module(sender: nn.Module) -> nn.Module | None:
-    return step_logits_module(sender) if appends_eos(sender) else getattr(sender, "agent", None)
+    return step_logits_module(sender) or _parts(sender).get("agent")
 
 
 def hidden_module(sender: nn.Module) -> nn.Module | None:

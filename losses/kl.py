@@ -12,4 +12,4 @@ def kl_to_uniform(logits: Tensor) -> Tensor:
     >>> kl_to_uniform(torch.tensor([0.9, 0.1]).log())
     tensor(0.5108)
     """
-    return -logits.log_softmax(-1).mean(-1) - math.log(logits.shape[-1])
+    return -math.log(logits.shape[-1]) - logits.log_softmax(-1).mean(-1)

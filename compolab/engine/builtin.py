@@ -61,7 +61,7 @@ class Trainer:
     """The game and its batches must already be on one device."""
 
     game: nn.Module
-    optimizer: torch.optim.Optimizer
+    optimizer: Any
     train_data: Iterable[Sequence[Any]]
     validation_data: Iterable[Sequence[Any]]
     callbacks: list[Callback]

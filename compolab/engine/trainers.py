@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Any
 
-import torch
 from torch import nn
 
 from compolab.engine import builtin
@@ -46,7 +45,7 @@ def choose_engine(requested: str, *, fp16: bool = False, update_freq: int = 1) -
 def make_trainer(
     engine: str,
     game: nn.Module,
-    optimizer: torch.optim.Optimizer,
+    optimizer: Any,
     train_data: Iterable[Sequence[Any]],
     validation_data: Iterable[Sequence[Any]],
     callbacks: list[Callback],

@@ -14,7 +14,7 @@ from games.shared.gumbel import GumbelSender
 from games.shared.layers import AttributeLogits, Dense, Rngs, uniform
 
 WIDTH = 64
-PIXELS = {"unit": {"shift": 0.0, "scale": 1.0}, "centred": {"shift": 0.5, "scale": 4.0}}
+SHIFT_AND_SCALE = {"unit": (0.0, 1.0), "centred": (0.5, 4.0)}
 
 
 class Vision(nn.Module):
@@ -22,13 +22,16 @@ class Vision(nn.Module):
 
     def __init__(self, rngs: Rngs, options: ImageOptions, channels: int, kernel: str) -> None:
         super().__init__()
-        self.kernel, self.pixels = kernel, PIXELS[options.pixels]
+        self.kernel = kernel
+        self.shift, self.scale = SHIFT_AND_SCALE[options.pixels]
         self.w1, self.b1 = _glorot_filters(rngs, channels, options.filters)
         self.w2, self.b2 = _glorot_filters(rngs, options.filters, options.filters)
 
     def forward(self, images: Tensor) -> Tensor:
         weights = (self.w1, self.b1, self.w2, self.b2)
-        return conv_features(images, *weights, kernel=self.kernel, **self.pixels)
+        return conv_features(
+            images, *weights, shift=self.shift, scale=self.scale, kernel=self.kernel
+        )
 
 
 class Sender(GumbelSender):

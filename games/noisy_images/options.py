@@ -19,8 +19,8 @@ PAPER = {
 QUICK = PAPER | {
     "pixels": "centred",
     "lr": 1e-3,
-    "n_epochs": 12,
-    "updates_per_epoch": 500,
+    "n_epochs": 5,
+    "updates_per_epoch": 1000,
     "noise_warmup": 2500,
     "eval_messages": "argmax",
 }

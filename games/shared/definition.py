@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import torch
 from torch import nn
@@ -49,7 +49,7 @@ class Definition(ABC, Generic[GameOptions]):
         """The convolution kernel, and why it isn't the fused one, if the user should know."""
         return "torch", None
 
-    def optimizer(self, options: GameOptions, model: nn.Module) -> torch.optim.Optimizer:
+    def optimizer(self, options: GameOptions, model: nn.Module) -> Any:
         """All three work on each weight alone, so the runs of a stack stay apart."""
         kind = OPTIMIZERS[options.optimizer]
         return kind(model.parameters(), options.lr, weight_decay=self.weight_decay(options))

@@ -110,7 +110,9 @@ class Run:
     @property
     def ended(self) -> bool:
         """Whether training would change nothing: it is as long as asked, or has diverged."""
-        status = self.folder.status() if self.folder.started else {"state": "unfinished"}
+        if not self.folder.started:
+            return False
+        status = self.folder.status()
         if status["state"] == "finished":
             return status["epoch"] >= self.options.n_epochs
         return status["state"] == "failed" and not status.get("crashed")

@@ -139,3 +139,12 @@ def test_agents_may_be_replaced_through_the_pressure(stock, ids):
     game.sender = NoisySender(game.sender, ErasureNoise(stock.vocab_size, 1.0), eos="corrupt")
     assert inner.receiver is receiver
     assert (ids(game(*stock.batch())[1].message) == torch.tensor([7, 7, 0])).all()
+
+
+def test_replacing_a_wrappers_method_leaves_the_wrapped_modules_alone():
+    inner = torch.nn.Identity()
+    sender = NoisySender(inner, MatrixNoise(3, 1.0))
+    forward = sender.forward
+    sender.forward = lambda ids: forward(ids) + 10
+    assert inner(torch.tensor([1])) == 1
+    assert sender(torch.tensor([1])).item() in (10, 12)

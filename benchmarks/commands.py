@@ -1,0 +1,47 @@
+"""The README's two commands as a user runs them, for five seeds: time, peak memory and result.
+
+python benchmarks/commands.py [noisy_images | reconstruction]
+"""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+
+FLAGS = {"noisy_images": "--noise 0.1 --vocab_size 5", "reconstruction": "--ct 0.1"}
+SEEDS = range(5)
+SHOWN = ("acc", "acc_attr", "topsim")
+
+
+def measure(game: str, seed: int) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        flags = [*FLAGS[game].split(), f"--random_seed={seed}", f"--out_dir={folder}"]
+        start = time.perf_counter()
+        process = subprocess.Popen(
+            [sys.executable, "-m", f"games.{game}", *flags],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+        )
+        last = json.loads(process.stdout.readlines()[-1])
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"games.{game} failed with seed {seed}")
+    cost = {"seconds": time.perf_counter() - start, "MB": usage.ru_maxrss / 1024}
+    return cost | {name: last[name] for name in SHOWN}
+
+
+def show(label: str, values: dict[str, float]) -> None:
+    cells = (f"{name} {value:.{3 if name in SHOWN else 0}f}" for name, value in values.items())
+    print(f"{label:<24}{'   '.join(cells)}", flush=True)
+
+
+if __name__ == "__main__":
+    for game in sys.argv[1:] or FLAGS:
+        results = []
+        for seed in SEEDS:
+            results.append(measure(game, seed))
+            show(f"{game}, seed {seed}", results[-1])
+        show("mean", {name: statistics.mean(r[name] for r in results) for name in results[0]})

@@ -31,7 +31,7 @@ def make_sweep(tmp_path):
             stored = {"format_version": 1, "game": game, "options": recorded, "dataset": "toy_set"}
             (run.folder / "config.json").write_text(json.dumps(stored | config))
             state = outcome if isinstance(outcome, str) else "finished"
-            status = {"state": state, "reason": "the loss turned NaN"}
+            status = {"state": state, "epoch": 2, "reason": "the loss turned NaN"}
             (run.folder / "status.json").write_text(json.dumps(status))
             if not isinstance(outcome, list):
                 last = {"acc": 99} if isinstance(outcome, str) else outcome

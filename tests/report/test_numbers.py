@@ -11,6 +11,7 @@ from compolab.experiments.report.command import main
 from compolab.experiments.report.sheets import sheets
 from compolab.experiments.report.study import read_study
 from compolab.experiments.report.view import choose_view
+from compolab.experiments.sweep.manifest import Manifest, read_manifest, write_manifest
 
 
 def view_of(folder, **choices):
@@ -78,6 +79,27 @@ def test_where_keeps_cells_and_makes_the_option_fixed(make_sweep):
 def test_an_option_added_later_takes_its_recorded_default(make_sweep):
     folder = make_sweep([{"noise": 0}, {"noise": 0.0, "ct": 1}], [0], additive)
     assert [cell.options for cell in read_study(folder).cells] == [{"ct": "0"}, {"ct": "1"}]
+
+
+@pytest.mark.parametrize(
+    ("seeds", "cells"), [((0, 1), [("0", 2)]), ((0, 0), [("default", 1), ("0", 1)])]
+)
+def test_a_default_joins_the_cell_that_spells_it_out_unless_a_seed_is_in_both(
+    make_sweep, seeds, cells
+):
+    folder = make_sweep([{}, {"ct": 0}], range(2), lambda *_: {"acc": 1})
+    manifest = read_manifest(folder)
+    runs = [manifest.runs[seeds[0]], manifest.runs[2 + seeds[1]]]
+    write_manifest(folder, Manifest(manifest.game, runs))
+    study = read_study(folder)
+    assert [((study.fixed | c.options)["ct"], len(c.finished)) for c in study.cells] == cells
+
+
+def test_a_run_that_awaits_its_extension_is_in_no_mean(make_sweep):
+    view = view_of(make_sweep({"n_epochs": ["2", 3]}, [0], lambda *_: {"acc": 0.5}))
+    assert [view.mean(cell, "acc").n for cell in view.cells] == [1, 0]
+    (row,) = texts(tables.left_out(view))
+    assert row[:4] == ["n_epochs 3", "unfinished", "0", "not yet extended from epoch 2"]
 
 
 def test_best_three_stands_beside_the_mean_of_all_and_uses_the_games_accuracy(make_sweep):

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from compolab.errors import InputError
+from compolab.experiments.sweep.manifest import Run
+from compolab.experiments.sweep.state import is_long_enough
 from compolab.runs import TRANSMISSION, RunFolder
 
 # Logged beside the metrics, but saying where in training a line stands.
@@ -36,14 +38,16 @@ class Result:
     """Empty unless the run finished."""
 
 
-def read_result(path: Path, seed: int, last: int = 1) -> Result:
+def read_result(run: Run, last: int = 1) -> Result:
     """A run's final values are the means of its `last` validations."""
-    folder, result = RunFolder(path), Result(path, seed)
+    folder, result = RunFolder(run.folder), Result(run.folder, run.seed)
     try:
         status = folder.status()
         if folder.started:
             result.config = folder.config()
-        if status.get("state") == "finished":
+        if status.get("state") == "finished" and not is_long_enough(run, status):
+            result.reason = f"not yet extended from epoch {status.get('epoch')}"
+        elif status.get("state") == "finished":
             _read_metrics(folder, result, last)
             _read_transmission(folder, result)
             result.state = "finished"
@@ -52,7 +56,7 @@ def read_result(path: Path, seed: int, last: int = 1) -> Result:
         else:
             result.reason = "stopped or still running" if folder.started else "not started"
     except InputError as error:  # One bad file must not hide the other runs.
-        return Result(path, seed, "failed", str(error), result.config)
+        return Result(run.folder, run.seed, "failed", str(error), result.config)
     return result
 
 

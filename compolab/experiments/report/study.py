@@ -145,7 +145,7 @@ def read_study(folder: Path, last: int = 1, where: Options | None = None) -> Stu
     groups: dict[tuple[str, ...], list[Result]] = {}
     for run in manifest.runs:
         key = tuple(as_text(run.options.get(name)) for name in names)
-        groups.setdefault(key, []).append(read_result(run.folder, run.seed, last))
+        groups.setdefault(key, []).append(read_result(run, last))
     cells = [Cell(dict(zip(names, key, strict=True)), results) for key, results in groups.items()]
     _fill_in_defaults(cells)
     cells = [cell for cell in cells if (where or {}).items() <= cell.options.items()]
@@ -180,10 +180,16 @@ def _manifest(folder: Path) -> Manifest:
 
 def _fill_in_defaults(cells: list[Cell]) -> None:
     """Cells from before an option joined the sweep ran with its default, which they recorded."""
-    for cell in cells:
+    for cell in list(cells):
         filled = {
             name: cell.recorded.get(name, value) if value == DEFAULT else value
             for name, value in cell.options.items()
         }
-        if filled != cell.options and all(other.options != filled for other in cells):
+        if filled == cell.options:
+            continue
+        twin = next((other for other in cells if other.options == filled), None)
+        if twin is None:
             cell.options = filled
+        elif {r.seed for r in cell.results}.isdisjoint(r.seed for r in twin.results):
+            twin.results += cell.results  # A seed in both would count one run twice.
+            cells.remove(cell)

@@ -1,8 +1,9 @@
 """How far a run has come, as its folder tells."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from typing import Any
 
 from compolab.errors import InputError
 from compolab.experiments.sweep.manifest import LOG, Run
@@ -15,10 +16,15 @@ def is_settled(run: Run) -> bool:
     """Whether training it again would change nothing: it finished, or its loss turned NaN."""
     status = RunFolder(run.folder).status()
     if status["state"] == "finished":
-        asked = run.options.get("n_epochs", 0)
-        # A stock game may stop early, so its status also has the length that it was given.
-        return isinstance(asked, int) and asked <= status.get("n_epochs", status.get("epoch", 0))
+        return is_long_enough(run, status)
     return status["state"] == "failed" and not status.get("crashed")
+
+
+def is_long_enough(run: Run, status: Mapping[str, Any]) -> bool:
+    """False for a run that finished, and has since been asked for more epochs."""
+    asked = str(run.options.get("n_epochs", 0))
+    # A stock game may stop early, so its status also has the length that it was given.
+    return asked.isdecimal() and int(asked) <= status.get("n_epochs", status.get("epoch", 0))
 
 
 def failure(run: Run) -> str | None:

@@ -44,6 +44,8 @@ def test_more_epochs_extend_the_runs(sweep, game):
     assert [run.options for run in sweep.runs()] == [{"n_epochs": 4}] * 3
     assert sweep(f"{game} --seeds 3 --n_epochs 3") == 2
     assert "--n_epochs 3 is less than the 4" in sweep.err
+    assert sweep(f"{game} --seeds 3") == 2
+    assert "was given --n_epochs 4" in sweep.err
 
 
 def test_several_lengths_are_cells(sweep):

@@ -69,6 +69,11 @@ def own_folders(run: Run) -> dict[str, str]:
 def _with_options(run: Run, cell: Cell) -> Run:
     n_epochs = cell.get("n_epochs")
     changed = n_epochs != run.options.get("n_epochs")
+    if changed and n_epochs is None:  # Only the game knows whether its default is longer.
+        raise InputError(
+            f"{run.folder} was given --n_epochs {run.options['n_epochs']}: "
+            "give that again, a larger one, or another --out_dir"
+        )
     if changed and isinstance(n_epochs, int) and n_epochs < (reached := last_epoch(run)):
         raise InputError(
             f"--n_epochs {n_epochs} is less than the {reached} that {run.folder} has trained: "

@@ -124,10 +124,8 @@ def train(game: str, run: Run, stdout: JsonLines) -> None:
 def _call(game: str, options: Cell, folders: dict[str, str]) -> None:
     for folder in folders.values():
         Path(folder).mkdir(parents=True, exist_ok=True)
-    sys.argv = [
-        game,
-        *as_flags(options | folders),
-    ]  # `egg.core.init` reads these unless given `params`.
+    # `egg.core.init` reads these unless given `params`.
+    sys.argv = [game, *as_flags(options | folders)]
     if callbacks := sys.modules.get("egg.core.callbacks"):
         # EGG can't load its own checkpoints until torch is told that their class is safe.
         sys.modules["torch"].serialization.add_safe_globals([callbacks.Checkpoint])

@@ -13,9 +13,11 @@ from compolab.experiments.reproduce.command import EXPERIMENTS, cost, main
 from compolab.experiments.reproduce.experiment import SCALES
 from compolab.experiments.statistics import Estimate
 from compolab.experiments.sweep.grid import as_flags
-from compolab.experiments.sweep.manifest import Manifest, Run, write_manifest
+from compolab.experiments.sweep.manifest import Manifest, Run, read_manifest, write_manifest
 from games.noisy_images.options import ImageOptions
+from games.reconstruction.game import ReconstructionGame
 from games.reconstruction.options import ReconstructionOptions
+from games.shared.run import Run as GameRun
 
 OPTIONS = {"games.noisy_images": ImageOptions, "games.reconstruction": ReconstructionOptions}
 
@@ -38,7 +40,7 @@ def invented(tmp_path):
                 }
                 for file, content in {
                     "config.json": config,
-                    "status.json": {"state": "finished"},
+                    "status.json": {"state": "finished", "epoch": options["n_epochs"]},
                     "metrics.jsonl": {"updates": updates, **finals(options, seed)},
                 }.items():
                     (run.folder / file).write_text(json.dumps(content) + "\n")
@@ -99,6 +101,23 @@ def test_the_games_accept_every_cell_and_at_paper_scale_have_the_papers_settings
 def test_the_rule(low, high, published, margin, verdict):
     assert judge(Estimate((low + high) / 2, low, high, 5), published, margin) == verdict
     assert judge(Estimate((low + high) / 2, low, high, 4), published, margin) == "undecided"
+
+
+@pytest.mark.parametrize(("n_values", "n_attributes"), [(50, 2), (10, 2), (3, 2)])
+def test_the_cost_is_the_games_own_length(tmp_path, n_values, n_attributes):
+    cell = {"n_values": str(n_values), "n_attributes": str(n_attributes), "n_epochs": "3"}
+    run = GameRun.prepare(ReconstructionGame(), as_flags(cell | {"out_dir": str(tmp_path)}))
+    assert EXPERIMENTS["pressure4"].paper.length(cell) == 3 * run.updates_per_epoch
+
+
+def test_a_cell_without_a_level_stays_out_of_the_comparison(invented, tmp_path):
+    experiment, _ = invented("noise1", lambda *_: {"topsim": 0.5}, [100], noise=[0.1])
+    manifest = read_manifest(tmp_path)
+    options = {name: value for name, value in manifest.runs[0].options.items() if name != "noise"}
+    runs = [*manifest.runs, Run(tmp_path / "not started", options, 100)]
+    write_manifest(tmp_path, Manifest(manifest.game, runs))
+    panels = comparison.compare(experiment, verdicts.view_of(experiment, read_study(tmp_path)))
+    assert list(panels[0].ours) == ["0.1"] and len(panels[0].levels) == 16
 
 
 def test_seeds_start_at_100_unless_named():

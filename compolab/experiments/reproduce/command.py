@@ -35,7 +35,7 @@ def main(params: Sequence[str]) -> None:
     if args.last < 1:
         raise InputError(f"--last must be at least 1, not {args.last}")
     experiment, overrides = EXPERIMENTS[args.name], parse_flags(game_flags)
-    folder = args.out_dir or Path("runs") / f"{args.name}_{args.scale}"
+    folder = (args.out_dir or Path("runs") / f"{args.name}_{args.scale}").expanduser()
     if args.report_only and (overrides or args.seeds or args.dry_run):
         flag = next(iter(overrides), "seeds" if args.seeds else "dry_run")
         raise InputError(f"--report_only reports all that {folder} holds: leave out --{flag}")

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from compolab.experiments.report.document import Entry, Picture, Table
 from compolab.experiments.report.figures import style
 from compolab.experiments.report.sheets import Field, to_csv
-from compolab.experiments.report.study import describe, distinct
+from compolab.experiments.report.study import as_number, describe, distinct
 from compolab.experiments.report.tables import decimals, estimate_entry, number
 from compolab.experiments.report.view import View
 from compolab.experiments.reproduce.claims import correlation_without_pressure
@@ -46,13 +46,16 @@ def _means(experiment: Experiment, view: View) -> list[Panel]:
     panels: dict[tuple[str, str], Panel] = {}
     for cell in view.cells:
         settings = view.study.settings(cell)
+        # A cell that left the option out has no level until it starts, or if another has its level.
+        if as_number(settings.get(x, "")) is None:
+            continue
         group = describe({name: value for name, value in cell.options.items() if name != x})
-        for metric in metrics if x in settings else []:
+        for metric in metrics:
             panel = panels.setdefault((group, metric), Panel(group, metric, x))
             panel.ours[settings[x]] = view.mean(cell, metric)
             if view.best_three:
                 panel.best_three[settings[x]] = view.mean_of_best(cell, metric)
-        for row in experiment.published if x in settings else []:
+        for row in experiment.published:
             if (row.options | {x: settings[x]}).items() <= settings.items():
                 panels[group, row.metric].published[row.options[x]] = row.estimate
     return [panel for panel in panels.values() if panel.published]

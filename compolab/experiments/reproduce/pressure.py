@@ -1,6 +1,5 @@
 """The six tables of the pressure paper, and its figure of transmission."""
 
-import math
 from collections.abc import Iterator
 from itertools import groupby
 
@@ -19,7 +18,7 @@ LEAST_EFFECT = 0.02  # A published difference below this is not taken for a clai
 def _length(options: Options) -> float:
     """An epoch is five times the world's size."""
     size = int(options["n_values"]) ** int(options["n_attributes"])
-    per_epoch = int(options.get("updates_per_epoch", math.ceil(5 * size / 64)))
+    per_epoch = int(options.get("updates_per_epoch", max(1, 5 * size // 64)))
     return int(options["n_epochs"]) * per_epoch
 
 
@@ -85,9 +84,8 @@ def _table_1() -> Experiment:
     table = pressure_correlations()
     claims: list[Claim] = []
     for row in table:
-        if (
-            row.options["train_acc"] == "0.8"
-        ):  # The lowest at which all four groups are significant.
+        # The lowest threshold at which all four groups are significant.
+        if row.options["train_acc"] == "0.8":
             among = {name: value for name, value in row.options.items() if name != "train_acc"}
             text = f"More compositional languages generalise better: {_setting(among)}"
             claims.append(Correlation(text, among, 0.8, row.estimate.value))

@@ -123,7 +123,7 @@ def _other_settings(experiment: Experiment, study: Study) -> list[str]:
     return found
 
 
-_EXECUTION = ("engine", "kernel", "no_cuda", "data_dir")
+_EXECUTION = ("engine", "kernel", "threads", "no_cuda", "data_dir")
 
 
 def _claims_tables(findings: list[Finding], departed: bool) -> list[Table]:

@@ -58,6 +58,7 @@ def main(params: Sequence[str]) -> None:
     )
     report = {
         "format_version": FORMAT_VERSION,
+        "dataset": _dataset_of_run(options.file),
         **_describe(corpus, language),
         "permutations": permutations,
         "seed": options.seed,
@@ -98,6 +99,12 @@ def _language_of_run(folder: Path) -> Path:
         why = f"the run is {run.status().get('state')}" if run.started else "name a file or a run"
         raise InputError(f"{folder} has no {runs.LANGUAGE}: {why}")
     return folder / runs.LANGUAGE
+
+
+def _dataset_of_run(path: Path) -> str | None:
+    """Named, so that a language of rendered images is never taken for one of real ones."""
+    run = runs.RunFolder(path.parent if path.name == runs.LANGUAGE else path)
+    return run.config().get("dataset") if run.started else None
 
 
 def _describe(corpus: Corpus, language: Language) -> dict[str, Any]:

@@ -18,10 +18,9 @@ _LOWER_IS_BETTER = ("conflict_count", "tree_reconstruction_error")
 
 def print_report(report: dict[str, Any]) -> None:
     # Names come from the user's file, so nothing is read as markup or as a terminal's controls.
-    attributes = ", ".join(
-        f"{name if name.isprintable() else repr(name)} ({size})"
-        for name, size in report["attributes"].items()
-    )
+    attributes = ", ".join(f"{_shown(name)} ({n})" for name, n in report["attributes"].items())
+    if report["dataset"]:
+        print(f"Data: {_shown(report['dataset'])}")
     eos = "" if report["eos"] is None else f", cut at {report['eos']!r}"
     print(f"{report['rows']:,} rows, {report['meanings']:,} meanings: {attributes}")
     print(
@@ -44,6 +43,10 @@ def print_report(report: dict[str, Any]) -> None:
             f" meanings, seed {report['seed']}.\n"
             "Permuting can't change entropy or mutual information."
         )
+
+
+def _shown(name: str) -> str:
+    return name if name.isprintable() else repr(name)
 
 
 def doubts(corpus: Corpus, language: Language, layout: Layout) -> Iterator[str]:

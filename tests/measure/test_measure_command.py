@@ -22,6 +22,7 @@ def test_a_perfect_code_scores_as_the_formulas_say(saved, measure):
     scores = report.pop("metrics")
     assert report == {
         "format_version": 1,
+        "dataset": None,
         "rows": 9,
         "attributes": {"colour": 3, "shape": 3},
         "meanings": 9,
@@ -60,6 +61,15 @@ def test_a_run_scores_as_its_log(saved, values, seed, flag):
     folder = saved('{"format_version": 1}', "config.json").parent
     logged, measured = language_metrics(meanings, messages), values(folder, flag)
     assert {key: measured[key] for key in logged} == pytest.approx(logged, rel=1e-12)
+
+
+def test_a_runs_data_set_is_named(saved, measure, capsys):
+    language, other = saved(PERFECT), saved(PERFECT, "other.csv")
+    saved('{"format_version": 1, "dataset": "rendered_shapes3d"}', "config.json")
+    named = [measure(path)["dataset"] for path in (language.parent, language, other)]
+    assert named == ["rendered_shapes3d", "rendered_shapes3d", None]
+    cli.main(["measure", str(language.parent), "--permutations=0"])
+    assert capsys.readouterr().out.startswith("Data: rendered_shapes3d\n")
 
 
 @pytest.mark.parametrize(("version", "cause"), [(1, "the run is unfinished"), (99, "upgrade")])

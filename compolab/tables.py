@@ -17,6 +17,7 @@ from compolab.datasets.world import World
 from compolab.errors import InputError
 
 MAX_TEXT_BYTES = 100_000_000
+MAX_ROWS = 1_000_000
 
 _DELIMITERS = ",;\t|"
 _HEAD_ROWS = 50
@@ -46,6 +47,11 @@ def check_size(path: Path, limit: int) -> None:
         raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}")
     if path.stat().st_size > limit:
         raise InputError(f"{path} is larger than the limit of {limit / 1e6:,.0f} MB")
+
+
+def check_rows(path: Path, rows: int) -> None:
+    if rows > MAX_ROWS:
+        raise InputError(f"{path} has more than the limit of {MAX_ROWS:,} rows")
 
 
 def read_text(path: Path) -> str:
@@ -79,6 +85,7 @@ def read_table(path: Path, required: Sequence[str] = ()) -> Table:
                 f" as in the header on line {header.line}, but found {len(row.cells)}"
             )
         rows.append(row)
+        check_rows(path, len(rows))
     if not rows:
         raise InputError(f"{path} has no rows under its header on line {header.line}")
 

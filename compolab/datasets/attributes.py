@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from compolab.datasets.features import combinations
 from compolab.datasets.world import World
 from compolab.errors import InputError
-from compolab.tables import Table, encode_attributes, read_table, read_text
+from compolab.tables import Table, check_rows, encode_attributes, read_table, read_text
 
 MAX_OBJECTS = 1_000_000
 MAX_ATTRIBUTES = 32
@@ -35,23 +36,21 @@ def grid_world(n_values: Sequence[int]) -> World:
     else:
         name = f"X({'x'.join(map(str, n_values))})"
     attributes = {f"a{index}": tuple(map(str, range(n))) for index, n in enumerate(n_values)}
-    meanings = np.indices(n_values, dtype=np.int64).reshape(len(n_values), -1).T
-    return World(name, attributes, np.ascontiguousarray(meanings))
+    return World(name, attributes, combinations(n_values))
 
 
 def read_world(path: Path) -> World:
     """The objects of a CSV or TSV file with a header, or of one of EGG's attribute files."""
     is_table = path.suffix.lower() in {".csv", ".tsv"}
     table = _read_with_header(path) if is_table else _read_egg_file(path)
-    if len(table.lines) > MAX_OBJECTS:
-        raise InputError(f"{path} lists more than the limit of {MAX_OBJECTS:,} objects")
     return encode_attributes(table, list(table.columns))
 
 
 def _read_with_header(path: Path) -> Table:
     table = read_table(path)
     # Taking a first object for the header would silently lose it.
-    if any(name in map(str.lower, cells) for name, cells in table.columns.items()):
+    recurs = any(name in map(str.lower, cells) for name, cells in table.columns.items())
+    if recurs or all(map(_INTEGERS.fullmatch, table.columns)):
         raise InputError(f"{path} seems to have no header: add a first row naming the attributes")
     return table
 
@@ -69,6 +68,7 @@ def _read_egg_file(path: Path) -> Table:
                 " reconstruction game; a table with a header must be named .csv or .tsv"
             )
         lines.append(line)
+        check_rows(path, len(lines))
         objects.append(text.split())
         if len(objects[-1]) != len(objects[0]):
             raise InputError(

@@ -10,9 +10,8 @@ from typing import Literal
 import numpy as np
 
 from compolab.errors import InputError
-from compolab.tables import Table, check_size, encode_attributes
+from compolab.tables import MAX_ROWS, Table, check_size, encode_attributes
 
-MAX_ROWS = 1_000_000
 MAX_ATTRIBUTES = 100
 MAX_MESSAGE_LENGTH = 200
 MAX_CELLS = 20_000_000
@@ -99,6 +98,8 @@ def encode(table: Table, messages: list[list[str]], layout: Layout) -> Corpus:
     check_shape(table.path, max(sum(counts), len(counts)), len(names), length)
     if not any(counts):
         raise InputError(f"{table.path}: every count is 0")
+    if not messages[-1] and _ends_in_total(table, counts):
+        raise table.error(-1, "this last row looks like a total: delete it, or else move it up")
     world = encode_attributes(table, names)
 
     eos = None if layout.eos == NO_EOS else layout.eos
@@ -136,6 +137,13 @@ def _counts(table: Table) -> list[int]:
             )
         counts.append(int(number[1]))
     return counts
+
+
+def _ends_in_total(table: Table, counts: list[int]) -> bool:
+    """A spreadsheet's row of sums would pass for a meaning with an empty message."""
+    *others, last = counts
+    labelled = any(cells[-1].lower() in ("total", "sum") for cells in table.columns.values())
+    return labelled or (len(others) > 1 and last == sum(others))
 
 
 def _symbol_ids(symbols: set[str], eos: str | None) -> dict[str, int]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from compolab.errors import InputError
 from compolab.measure.corpus import Corpus, Layout, encode, split_message
-from compolab.tables import Table, read_table, read_text
+from compolab.tables import Table, check_rows, read_table, read_text
 
 
 def read_csv(path: Path, layout: Layout) -> Corpus:
@@ -18,7 +18,9 @@ def read_csv(path: Path, layout: Layout) -> Corpus:
 def read_json_lines(path: Path, layout: Layout) -> Corpus:
     """An object a line. A list or an object under any key but the message holds attributes."""
     lines, rows, messages = [], [], []
-    for line, text in enumerate(read_text(path).split("\n"), start=1):
+    texts = read_text(path).split("\n")
+    check_rows(path, len(texts) - texts.count(""))
+    for line, text in enumerate(texts, start=1):
         if not text.strip():
             continue
         try:

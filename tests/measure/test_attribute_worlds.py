@@ -46,9 +46,18 @@ def test_a_table_names_its_attributes(saved):
         ("a.txt", "1 0 . 0 1 . 1\n", "line 1: expected integers"),
         ("a.txt", "\n", "is empty"),
         ("a.csv", "0,1\n0,0\n1,0\n", "no header"),
+        ("a.csv", "7,8\n0,0\n1,0\n", "no header"),
         ("a.csv", "Red,Cube\nRed,Ball\nBlue,Ball\n", "no header"),
     ],
 )
 def test_a_bad_file_names_its_cause(saved, name, text, cause):
     with pytest.raises(InputError, match=cause):
         read_world(saved(text, name))
+
+
+@pytest.mark.parametrize(("name", "header", "row"), [("a.txt", "", "1 2"), ("a.csv", "a,b", "1,2")])
+def test_reading_stops_at_the_limit_of_rows(saved, monkeypatch, name, header, row):
+    monkeypatch.setattr("compolab.tables.MAX_ROWS", 2)
+    assert len(read_world(saved("\n".join([header, row, "", row]), name))) == 2
+    with pytest.raises(InputError, match="limit of 2 rows"):
+        read_world(saved("\n".join([header, row, row, row, "never reached"]), name))

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from compolab.files import strict_json, write_bytes
 from compolab.runs import RunFolder
 from games.shared.display import say
 from games.shared.flags import probability, whole
-from games.shared.run import Run, meanings_checksum
+from games.shared.run import Run
 from games.shared.training import fast_cpu
 from games.shared.transmission import teach
 from games.trained import DEFINITIONS, TrainedRun
@@ -27,6 +28,8 @@ def main(params: Sequence[str]) -> None:
     parser.add_argument("--updates", type=whole(1), default=1000, help="for each (1000)")
     parser.add_argument("--every", type=whole(1), default=20, help="updates per validation (20)")
     parser.add_argument("--target_acc", type=probability, help="by default the run's own")
+    parser.add_argument("--dataset", help="where the run's own data file is, if it has moved")
+    parser.add_argument("--data_dir", help="likewise")
     with one_line_errors():
         flags = parser.parse_args(params)
         if flags.updates % flags.every:
@@ -41,10 +44,15 @@ def main(params: Sequence[str]) -> None:
 def _transmit(folder: RunFolder, flags: Any) -> None:
     with folder.locked():
         trained = TrainedRun(folder.path)
-        options = trained._options
+        moved = {name: path for name in ("dataset", "data_dir") if (path := getattr(flags, name))}
+        if not moved.keys() <= trained.config["options"].keys():
+            raise InputError("--data_dir is for runs of the image game")
+        options = replace(trained._options, **moved)
         run = Run.of(DEFINITIONS[trained.config["game"]], options, folder)
-        if meanings_checksum(run.data) != trained.config["meanings_crc32"]:
-            raise InputError(f"{options.dataset} has changed since {folder.path} was trained")
+        if any(
+            run.config([], 0)[key] != trained.config[key] for key in ("dataset", "meanings_crc32")
+        ):
+            raise InputError(f"--dataset {options.dataset} isn't what {folder.path} was trained on")
         target = options.target_acc if flags.target_acc is None else flags.target_acc
         with fast_cpu(threads=1):
             lines = teach(

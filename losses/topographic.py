@@ -31,9 +31,7 @@ def cosine_similarities(rows: Tensor, batch_dim: int = 0) -> Tensor:
     """All pairs, from one Gram matrix: (B, ...) -> (B, B), or (R, B, ...) -> (R, B, B)."""
     rows = rows.reshape(*rows.shape[: batch_dim + 1], -1)
     rows = rows.to(torch.promote_types(rows.dtype, torch.float32))
-    unit = rows * (rows.square().sum(-1, keepdim=True) + 1e-20).rsqrt()
-    with torch.autocast("cuda" if rows.is_cuda else "cpu", enabled=False):
-        return unit @ unit.mT
+    return _gram(rows * (rows.square().sum(-1, keepdim=True) + 1e-20).rsqrt())
 
 
 def attribute_similarities(meanings: Tensor) -> Tensor:
@@ -49,14 +47,17 @@ def pair_correlation(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
     Distance is 1 − similarity on both sides, so similarities give the same ρ.
     """
     size = first.shape[-1]
-    n_pairs = max(size * (size - 1), 1)
-    is_pair = 1 - torch.eye(size, dtype=first.dtype, device=first.device)
+    # In rows one longer than the matrix's own, the diagonal lines up in the last column.
+    both = torch.stack([first, second], dim=-3).flatten(-2)[..., 1:]
+    pairs = both.unflatten(-1, (size - 1, size + 1))[..., :-1].flatten(-2)
+    centred = pairs - pairs.detach().mean(-1, keepdim=True)  # ρ has no gradient by the means.
+    first_squares, products, _, second_squares = _gram(centred).flatten(-2).unbind(-1)
+    defined = first_squares.minimum(second_squares) > MIN_VARIANCE * pairs.shape[-1]
+    scale = torch.where(defined, first_squares * second_squares, 1).rsqrt()
+    return products * scale * defined, defined
 
-    def mean(values: Tensor) -> Tensor:
-        return values.sum((-2, -1)) / n_pairs
 
-    first, second = ((x - mean(x * is_pair)[..., None, None]) * is_pair for x in (first, second))
-    first_variance, second_variance = mean(first * first), mean(second * second)
-    defined = (first_variance > MIN_VARIANCE) & (second_variance > MIN_VARIANCE)
-    scale = torch.where(defined, first_variance * second_variance, 1).rsqrt()
-    return mean(first * second) * scale * defined, defined
+def _gram(rows: Tensor) -> Tensor:
+    """(..., N, D) -> (..., N, N), in full precision even under autocast."""
+    with torch.autocast("cuda" if rows.is_cuda else "cpu", enabled=False):
+        return rows @ rows.mT

@@ -25,7 +25,11 @@ def row_ids(rows: np.ndarray) -> np.ndarray:
 
 
 def split_rows(
-    objects: np.ndarray, held_out: np.ndarray, train_fraction: float, rng: np.random.Generator
+    objects: np.ndarray,
+    meanings: np.ndarray,
+    held_out: np.ndarray,
+    train_fraction: float,
+    rng: np.random.Generator,
 ) -> Split:
     """Split the rows not `held_out` (N,). Rows with one id in `objects` (N,) stay together."""
     rows = rng.permutation(len(objects))
@@ -37,6 +41,16 @@ def split_rows(
             f"--train_fraction {train_fraction:g} of {len(distinct)} objects leaves none for "
             f"{'testing' if n_train else 'training'}: change it, or use a larger world"
         )
+    if held_out.any():
+        # Zero-shot accuracy is about new combinations, so every value must reach training.
+        firsts = [np.unique(column, return_index=True)[1] for column in meanings[seen].T]
+        needed = np.unique(objects[seen[np.concatenate(firsts)]])
+        if len(needed) > n_train:
+            raise InputError(
+                f"--train_fraction {train_fraction:g} is too low to train on every value that "
+                "--holdout combines: raise it"
+            )
+        distinct = np.concatenate([needed, distinct[~np.isin(distinct, needed)]])
     trains = np.isin(objects[seen], distinct[:n_train], kind="table")
     return Split(seen[trains], seen[~trains], rows[held_out[rows]])
 

@@ -46,6 +46,10 @@ class ImageGame(Definition[ImageOptions]):
             for name in ("tile", "data_dir", "images_per_combination"):
                 if getattr(options, name):
                     raise InputError(f"--{name} needs images, and --dataset symbolic has none")
+            if options.train_fraction != ImageOptions.train_fraction:
+                raise InputError(
+                    "--train_fraction splits images: symbolic input has only --holdout"
+                )
             world = symbolic_world(options.features)
             return Data(world, scrambled=options.scramble_features, trains_on_all=True)
         data_dir = None if options.data_dir is None else Path(options.data_dir)

@@ -33,17 +33,17 @@ class Sender(GumbelSender):
     def forward(self, sender_input: Tensor, aux_input: Any = None) -> Tensor:
         hidden = cell = self.hidden_layer(sender_input)
         weight = self.lstm.joint_weight(self.embedding)
-        previous = hidden.new_zeros(*hidden.shape[:2], self.vocab_size)
+        n_runs, batch_size, _ = hidden.shape
+        previous = hidden.new_zeros(n_runs, batch_size, self.vocab_size)
         previous[..., 0].fill_(1)
-        symbols = []
-        for _ in range(self.max_len):
+        noise = self.gumbel_noise((n_runs, self.max_len, batch_size, self.vocab_size))
+        scores = []
+        for gumbel in noise.unbind(1):
             hidden, cell = self.lstm.step(weight, previous, hidden, cell)
-            symbols.append(self.sample(self.output(self.dropout(hidden))))
+            scores.append(self.output(self.dropout(hidden)) + gumbel)
             # The next step sees the symbol's index, so no gradient goes back this way.
-            previous = symbols[-1].detach()
-            if self.straight_through < 1:
-                previous = senders.harden(previous)
-        return torch.stack(symbols, dim=2)
+            previous = senders.harden(scores[-1].detach())
+        return self.symbols(torch.stack(scores, dim=2))
 
 
 class Listener(nn.Module):

@@ -18,6 +18,7 @@ from games.shared.options import Options
 
 EVALUATION_BATCH = 256
 TRAIN_ROWS_EVALUATED = 2048
+MAX_TEST_MEANINGS = 10_000  # Topsim takes time in the square of the distinct rows.
 REPEATS = 100  # Enough that pairs of equal meanings weigh in topsim as they do among images.
 INDEX_BLOCK = 100  # Updates whose rows are drawn at once.
 
@@ -48,10 +49,10 @@ class Data:
         return scramble(meanings, generator(seed, "scramble")) if self.scrambled else meanings
 
     def split(self, options: Options, seed: int) -> Split:
-        rng = generator(seed, "split")
-        held_out = hold_out(self.labels(seed), options.holdout, rng)
+        rng, labels = generator(seed, "split"), self.labels(seed)
+        held_out = hold_out(labels, options.holdout, rng)
         if not self.trains_on_all:
-            return split_rows(self.objects, held_out, options.train_fraction, rng)
+            return split_rows(self.objects, labels, held_out, options.train_fraction, rng)
         seen, unseen = (np.tile(np.flatnonzero(part), REPEATS) for part in (~held_out, held_out))
         return Split(seen, rng.permutation(seen), unseen)
 
@@ -79,6 +80,8 @@ class Batches:
             upload(np.stack([getattr(split, part) for split in splits]), device)
             for part in ("train", "test", "zero_shot")
         )
+        if len(world) > MAX_TEST_MEANINGS and row_ids(world.meanings).max() >= MAX_TEST_MEANINGS:
+            self.test_rows = self.test_rows[:, :MAX_TEST_MEANINGS]
         labelled = [data.labels(seed) for seed in (seeds if data.scrambled else seeds[:1])]
         self._labels = upload(np.stack(labelled), device).expand(len(seeds), -1, -1)
         self._hot_columns = upload(world.meanings + np.cumsum([0, *world.n_values[:-1]]), device)

@@ -4,6 +4,7 @@ import csv
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 from rich.console import Console
 from rich.table import Table
@@ -41,8 +42,18 @@ def announce(stack: Sequence[Run], start_epoch: int) -> None:
             f"warning: the run ends after {updates} updates, before the warm-up does, so --noise "
             "never applies: lower --noise_warmup or raise --n_epochs"
         )
+    if options.noise_start and not options.noise_warmup:
+        say("warning: --noise_start never applies, because --noise_warmup is 0")
     if run.kernel_note:
         say(f"note: the convolutions run in torch, because {run.kernel_note}")
+
+
+def warn_of_leak(run: Run, trained_with: dict[str, Any]) -> None:
+    if other := [name for name, value in trained_with.items() if run.split_options[name] != value]:
+        say(
+            f"warning: the checkpoint was trained with --{other[0]} {trained_with[other[0]]}, so "
+            "this run may test on objects that it has trained on"
+        )
 
 
 def show_result(folder: RunFolder) -> None:

@@ -1,6 +1,5 @@
 """Turning a dataclass into a command line, and the kinds of value that a flag can take."""
 
-import math
 import re
 from argparse import SUPPRESS, ArgumentTypeError
 from collections.abc import Callable, Mapping, Sequence
@@ -61,8 +60,8 @@ def whole(low: int, high: int = 10**9) -> Callable[[str], int]:
 
 probability = _number(float, lambda x: 0 <= x <= 1, "a number from 0 to 1")
 share = _number(float, lambda x: 0 <= x < 1, "a number from 0 to below 1")
-positive = _number(float, lambda x: 0 < x < math.inf, "a number above 0")
-weight = _number(float, lambda x: 0 <= x < math.inf, "a number from 0 up")
+positive = _number(float, lambda x: 0 < x <= 1e9, "a number above 0, up to 1e9")
+weight = _number(float, lambda x: 0 <= x <= 1e9, "a number from 0 to 1e9")
 
 
 def listed(kind: Callable[[str], Any]) -> Callable[[str], list[Any]]:

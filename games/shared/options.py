@@ -17,6 +17,8 @@ from games.shared.flags import (
     whole,
 )
 
+MAX_PRESSED_BATCH = 4096
+
 PER_RUN = ("random_seed", "noise", "ct")
 """What the runs of one stack may differ in."""
 
@@ -33,6 +35,9 @@ INCIDENTAL = (
     "distributed_port",
 )
 """What changes no number, and so may change when a run is resumed."""
+
+SPLIT = ("random_seed", "train_fraction", "holdout", "scramble_features")
+"""What decides which objects a run trains on, and under which labels."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,6 +110,11 @@ class Options:
             raise InputError(
                 f"--noise_matrix has {len(self.noise_matrix)} rows, but --vocab_size is "
                 f"{self.vocab_size}: make them equal"
+            )
+        if self.ct and self.batch_size > MAX_PRESSED_BATCH:
+            raise InputError(
+                f"--batch_size may be {MAX_PRESSED_BATCH} at most with --ct, which compares all "
+                "pairs in a batch"
             )
         if self.checkpoint_dir is None and (self.preemptable or self.checkpoint_freq):
             flag = "--preemptable" if self.preemptable else "--checkpoint_freq"

@@ -60,6 +60,7 @@ class Recorder(Callback):
         if self.failed:
             return
         state = checkpoints.take(self.trainer.game, self.trainer.optimizer, self.slot, epoch)
+        state["split"] = self.run.split_options
         line = None if logs is None else summarise(math.nan, logs, epoch, self.slot)
         weights_are_finite = all(values.isfinite().all() for values in state["model"].values())
         if not weights_are_finite or (line is not None and not math.isfinite(line["loss"])):
@@ -88,7 +89,7 @@ class Recorder(Callback):
         if self.options.tensorboard:
             from torch.utils.tensorboard import SummaryWriter
 
-            with SummaryWriter(str(self._own(self.options.tensorboard_dir))) as board:
+            with SummaryWriter(self.options.tensorboard_dir) as board:
                 for name, value in line.items():
                     if isinstance(value, float):
                         board.add_scalar(f"test/{name}", value, line["epoch"])
@@ -97,15 +98,10 @@ class Recorder(Callback):
         """The checkpoints that EGG's flags ask for, under EGG's names."""
         if self.options.checkpoint_dir is None:
             return []
-        folder = self.path if self.options.preemptable else self._own(self.options.checkpoint_dir)
+        folder = self.run.folders["--checkpoint_dir"]
         every = self.options.checkpoint_freq
         due = {str(epoch): every and epoch % every == 0, "final": epoch == self.options.n_epochs}
         return [folder / f"{name}.tar" for name, is_due in due.items() if is_due]
-
-    def _own(self, shared: str) -> Path:
-        """The runs of a stack get a subfolder each."""
-        name = ",".join(f"{key}={value}" for key, value in self.run.member.items())
-        return Path(shared, name) if len(self.stack) > 1 else Path(shared)
 
     def _fail(self, epoch: int) -> None:
         self.failed = True
@@ -136,7 +132,9 @@ def _samples(run: Run) -> bytes:
     assert run.data.images is not None and run.options.random_seed is not None
     labels = run.data.labels(run.options.random_seed)
     shuffled = np.random.default_rng(0).permutation(len(labels))
-    rows = shuffled[np.unique(row_ids(labels[shuffled]), return_index=True)[1][:MAX_SAMPLES]]
+    # With the first attribute changing fastest, the samples cover the first two before any other.
+    ids = row_ids(labels[shuffled, ::-1])
+    rows = shuffled[np.unique(ids, return_index=True)[1][:MAX_SAMPLES]]
     content = io.BytesIO()
     images = run.data.images.images(torch.from_numpy(rows)).numpy()
     np.savez_compressed(content, meanings=labels[rows], images=images)

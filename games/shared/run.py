@@ -20,9 +20,10 @@ from compolab import runs
 from compolab.engine import choose_engine
 from compolab.errors import InputError
 from compolab.runs import RunFolder
+from games.shared import resuming
 from games.shared.data import Data
 from games.shared.definition import Definition
-from games.shared.options import INCIDENTAL, PER_RUN, Options
+from games.shared.options import INCIDENTAL, MAX_PRESSED_BATCH, PER_RUN, SPLIT, Options
 
 GPU_STACK_SIZE = 100
 EPOCH_WORLDS = 5  # The pressure paper's epoch shows five times as many objects as there are.
@@ -45,14 +46,15 @@ class Run:
         given = definition.options.given(f"python -m {definition.name}", params)
         options = definition.options.resolve(given)
         folder = RunFolder(_choose_folder(definition.name, options))
-        if folder.started:
-            options = replace(options, **_inherited(folder.config(), definition.name, given))
+        options = replace(options, **resuming.inherited(folder, definition.name, given))
         if options.random_seed is None:
             options = replace(options, random_seed=secrets.randbelow(2**31))
         if options.tensorboard and find_spec("tensorboard") is None:
             raise InputError("--tensorboard needs TensorBoard: pip install tensorboard")
-
         run = cls.of(definition, options, folder)
+        for flag, path in run.folders.items():
+            if any(part.is_file() for part in (path, *path.parents)):
+                raise InputError(f"{flag} {path} is a file, or lies in one: name a folder")
         run.check_folder()
         if options.load_from_checkpoint is not None:
             run.starting_point()
@@ -64,6 +66,8 @@ class Run:
         engine = choose_engine(options.engine, fp16=options.fp16, update_freq=options.update_freq)
         on_gpu = torch.cuda.is_available() and not options.no_cuda
         device = torch.device("cuda" if on_gpu else "cpu")
+        if options.fp16 and not on_gpu:
+            raise InputError("--fp16 needs a GPU")
         data = definition.data(options)
         if taken := {"message", "count"} & set(data.world.attributes):
             raise InputError(
@@ -87,6 +91,23 @@ class Run:
         return self.options.updates_per_epoch
 
     @property
+    def folders(self) -> dict[str, Path]:
+        """The folders that this run writes, by flag."""
+        options, folders = self.options, {"--out_dir": self.folder.path}
+        if options.checkpoint_dir is not None:
+            in_run = options.preemptable
+            folders["--checkpoint_dir"] = (
+                self.folder.path if in_run else Path(options.checkpoint_dir)
+            )
+        if options.tensorboard:
+            folders["--tensorboard_dir"] = Path(options.tensorboard_dir)
+        return folders
+
+    @property
+    def split_options(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self.options).items() if name in SPLIT}
+
+    @property
     def member(self) -> dict[str, Any]:
         """What sets this run apart in a stack."""
         return {name: getattr(self.options, name) for name in PER_RUN}
@@ -103,9 +124,11 @@ class Run:
         # With --fp16, one run's overflow would make all skip the step.
         if self.options.fp16 or not self.data.splits_evenly(self.options):
             return 1
-        return (
+        best = (
             GPU_STACK_SIZE if self.device.type == "cuda" else self.definition.stack_size(self.data)
         )
+        # The pressure's pairs take memory in the square of the batch.
+        return max(1, min(best, MAX_PRESSED_BATCH**2 // self.options.batch_size**2))
 
     @property
     def ended(self) -> bool:
@@ -143,7 +166,7 @@ class Run:
             "dataset": world.name,
             "attributes": world.attributes,
             "input_shape": self.data.input_shape,
-            "meanings_crc32": meanings_checksum(self.data),
+            "meanings_crc32": zlib.crc32(np.ascontiguousarray(world.meanings, "<i8").data),
             "execution": {
                 "engine": self.engine,
                 "device": self.device.type,
@@ -161,36 +184,7 @@ class Run:
         }
 
     def check_folder(self) -> None:
-        path = self.folder.path
-        if not self.folder.started:
-            if any(part.is_file() for part in (path, *path.parents)):
-                raise InputError(f"--out_dir {path} is a file, or lies in one: name a folder")
-            for name in (runs.METRICS, runs.CHECKPOINT, runs.LANGUAGE, runs.SAMPLES):
-                if (path / name).exists():
-                    raise InputError(f"--out_dir {path} holds a {name} but no run: name another")
-            return
-        config = self.folder.config()
-        stored = vars(self.definition.options(**config["options"]))
-        changed = [
-            f"--{name} {stored[name]} (now {value})"
-            for name, value in vars(self.options).items()
-            if name not in (*INCIDENTAL, "kernel")
-            and (value < stored[name] if name == "n_epochs" else value != stored[name])
-        ]
-        if self.ended and not changed:
-            return
-        if config["execution"]["kernel"] != self.kernel:
-            changed.append(f"--kernel {config['execution']['kernel']} (now {self.kernel})")
-        if not changed and config["meanings_crc32"] != meanings_checksum(self.data):
-            changed.append("other objects in its --dataset")
-        if changed:
-            raise InputError(
-                f"{path} holds a run with {', '.join(changed)}: undo that, or use a new --out_dir"
-            )
-
-
-def meanings_checksum(data: Data) -> int:
-    return zlib.crc32(np.ascontiguousarray(data.world.meanings, "<i8").data)
+        resuming.check(self.folder, self.config([], 0), self.definition.options, self.ended)
 
 
 def _choose_folder(game: str, options: Options) -> Path:
@@ -201,13 +195,3 @@ def _choose_folder(game: str, options: Options) -> Path:
         return Path(options.checkpoint_dir, os.environ.get("SLURM_JOB_ID", "local"))
     stamp = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
     return Path("runs", f"{game.removeprefix('games.')}-{stamp}")
-
-
-def _inherited(config: dict[str, Any], game: str, given: dict[str, Any]) -> dict[str, Any]:
-    """What a resumed run takes from its folder, unless a flag says otherwise."""
-    if config["game"] != game:
-        raise InputError(f"--out_dir holds a run of {config['game']}: name another")
-    stored = {name: config["options"][name] for name in ("random_seed", "threads")}
-    if config["options"].get("kernel") and config["execution"]["kernel"] == "torch":
-        stored["kernel"] = "torch"
-    return {name: value for name, value in stored.items() if given.get(name, "auto") == "auto"}

@@ -1,7 +1,7 @@
 """From command lines to finished folders: grouping runs into stacks, and resuming them."""
 
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -24,8 +24,11 @@ def train(definition: Definition[Any], commands: Sequence[Sequence[str]]) -> Non
     """Train a run for each command line. Exits with status 1 if any has diverged."""
     with one_line_errors(), ExitStack() as locks:
         runs = [Run.prepare(definition, params) for params in commands]
-        if len({run.folder.path.resolve() for run in runs}) < len(runs):
-            raise InputError("two runs have the same --out_dir: give each its own")
+        written = Counter(
+            (flag, path.resolve()) for run in runs for flag, path in run.folders.items()
+        )
+        if shared := [flag for (flag, _), count in written.items() if count > 1]:
+            raise InputError(f"two runs have the same {shared[0]}: give each its own")
         for run in runs:
             if run.ended:
                 display.say(f"{run.folder.path} has ended already, and is left as it is")
@@ -45,26 +48,32 @@ def train(definition: Definition[Any], commands: Sequence[Sequence[str]]) -> Non
             display.show_result(runs[0].folder)
 
 
-def _stacks(runs: list[Run]) -> Iterator[tuple[Members, dict[int, Run]]]:
+def _stacks(runs: list[Run]) -> list[tuple[Members, dict[int, Run]]]:
     """Each stack's members, and the runs at hand by slot.
 
     Rounding depends on a stack's shape, so a started run goes on in the one its folder records.
     """
-    new: dict[str, list[Run]] = defaultdict(list)
-    started: dict[tuple[str, str], list[tuple[Members, dict[int, Run]]]] = defaultdict(list)
-    for run in runs:
-        if not run.folder.started:
-            new[run.stack_key].append(run)
-            continue
+    stacks: list[tuple[str, Members, dict[int, Run]]] = []
+
+    def seat(run: Run, recorded: Members | None, slot: int | None) -> bool:
+        for key, members, seated in stacks:
+            if key == run.stack_key and recorded in (None, members) and run.member in members:
+                place = members.index(run.member) if slot is None else slot
+                if seated.setdefault(place, run) is run:
+                    return True
+        return False
+
+    for run in filter(lambda run: run.folder.started, runs):
         execution = run.folder.config()["execution"]
-        alike = started[run.stack_key, repr(execution["stack"])]
-        if not alike or execution["slot"] in alike[-1][1]:
-            alike.append((execution["stack"], {}))
-        alike[-1][1][execution["slot"]] = run
-    for alike in started.values():
-        yield from alike
-    for group in new.values():
-        yield [run.member for run in group], dict(enumerate(group))
+        if not seat(run, execution["stack"], execution["slot"]):
+            stacks.append((run.stack_key, execution["stack"], {execution["slot"]: run}))
+    new: dict[str, list[Run]] = defaultdict(list)
+    for run in filter(lambda run: not run.folder.started, runs):
+        # A kill while a stack writes its folders leaves some of its members without one.
+        if not seat(run, None, None):
+            new[run.stack_key].append(run)
+    fresh = [([run.member for run in group], dict(enumerate(group))) for group in new.values()]
+    return [(members, seated) for _, members, seated in stacks] + fresh
 
 
 def _finish(members: Members, seated: dict[int, Run], alone: bool) -> None:
@@ -102,6 +111,8 @@ def _train_stack(
             checkpoints.restore_weights(stack.game, by_slot)
             checkpoints.restore_optimizer(stack.game, stack.optimizer, by_slot)
         display.announce(list(seated.values()), epochs.start)
+        for slot, state in states.items():
+            display.warn_of_leak(seated[slot], state["split"])
 
         callbacks: list[Any] = [
             Recorder(each, members, slot, echo=alone and not live) for slot, each in seated.items()

@@ -13,6 +13,8 @@ import pytest
 import torch
 
 from compolab.runs import RunFolder
+from games import transmit
+from games.shared.recorder import Recorder
 
 NOISY = "--noise 0.2 --noise_warmup 15 --ct 0.1"
 
@@ -91,6 +93,7 @@ def test_a_stack_survives_a_failure_at_every_single_write(lab, monkeypatch):
             assert stop.code == 1
         resumed = lab.train_many("linear", flags, f"cut{fatal}-")
         assert [lab.results(folder) for folder in resumed] == expected, fatal
+        assert [folder.config()["execution"]["slot"] for folder in resumed] == [0, 1]
     assert fatal > 15
 
 
@@ -147,7 +150,59 @@ def test_a_changed_data_file_is_refused(lab, refused):
     world.write_text("0 0\n0 1\n1 0\n1 1\n")
     lab.module("linear").main([*params, "1"])
     world.write_text("0 1\n0 0\n1 0\n1 1\n")
-    assert "--dataset" in refused(lab.module("linear").main, [*params, "2"])
+    for n_epochs in "12":
+        assert "--dataset" in refused(lab.module("linear").main, [*params, n_epochs])
+
+
+def test_a_run_whose_data_has_moved_goes_on_and_is_transmitted(lab, refused):
+    (lab.root / "old").mkdir()
+    (lab.root / "old/w.txt").write_text("0 0\n0 1\n1 0\n1 1\n")
+    main, folder = lab.module("linear").main, RunFolder(lab.root / "run")
+    main(f"--dataset {lab.root}/old/w.txt --out_dir {folder.path} --n_epochs 1".split())
+    moved = (lab.root / "old").rename(lab.root / "new") / "w.txt"
+    assert "--dataset" in refused(transmit.main, [str(folder.path)])
+    transmit.main(f"{folder.path} --dataset {moved} --updates 20".split())
+    assert len(folder.lines("transmission.jsonl")) == 3
+    main(f"--dataset {moved} --out_dir {folder.path} --n_epochs 2".split())
+    assert len(folder.lines()) == 2
+
+
+def test_an_interrupted_run_can_be_cut_short(lab, refused, monkeypatch):
+    def interrupt(self, epoch):
+        if epoch == 3:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(Recorder, "on_epoch_begin", interrupt)
+        lab.train("linear", "--n_epochs 100", "cut")
+    assert "at least 3" in refused(lab.train, "linear", "--n_epochs 2", "cut")
+    short = lab.train("linear", "--n_epochs 3", "cut")
+    assert lab.results(short) == lab.results(lab.train("linear", "--n_epochs 3"))
+
+
+def test_a_loaded_checkpoint_keeps_its_split_or_warns(lab, capsys):
+    first = lab.train("linear", "--random_seed 5")
+    flags = f"--n_epochs 3 --load_from_checkpoint {first.path}/checkpoint.pt"
+    lab.module("linear").main(lab.params("linear", flags, "same")[2:])  # Without a seed.
+    assert RunFolder(lab.root / "same").config()["options"]["random_seed"] == 5
+    assert "warning" not in capsys.readouterr().err
+    lab.train("linear", flags)
+    assert "warning: the checkpoint was trained with --random_seed 5" in capsys.readouterr().err
+
+
+def test_runs_never_share_a_checkpoint_dir(lab, refused):
+    flags = [f"--checkpoint_dir {lab.root}/kept --lr {lr}" for lr in (0.1, 0.2)]
+    assert "--checkpoint_dir" in refused(lab.train_many, "linear", flags, "run")
+    (lab.root / "kept").touch()
+    assert "is a file" in refused(lab.train, "linear", flags[0])
+
+
+def test_a_run_from_a_gpu_is_not_silently_moved_to_the_cpu(lab, refused):
+    folder = lab.train("linear", folder="gpu")
+    config = folder.config()
+    config["execution"]["device"] = "cuda"
+    (folder.path / "config.json").write_text(json.dumps(config))
+    assert "device cuda (now cpu)" in refused(lab.train, "linear", "--n_epochs 3", "gpu")
 
 
 def test_files_that_are_not_a_runs_are_never_overwritten(lab, refused):

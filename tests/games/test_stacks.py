@@ -2,6 +2,8 @@ import pytest
 import torch
 
 from compolab.engine.streams import BLOCK, Streams, generator
+from games.shared import training
+from games.shared.stack import Stack
 
 MEMBERS = [
     {"random_seed": 3, "noise": 0.0, "ct": 0.0},
@@ -68,16 +70,17 @@ def test_under_adam_a_stack_logs_what_each_run_logs_alone(lab, setting):
 
 
 @pytest.mark.parametrize("setting", ["images", "linear"])
-def test_a_run_that_turns_nan_leaves_the_others_whole(lab, setting, engine):
-    def flags(ct):
-        return [
-            f"--engine {engine} --random_seed {seed} --ct {ct if seed == 1 else 0.1}"
-            for seed in range(3)
-        ]
+def test_a_run_that_turns_nan_leaves_the_others_whole(lab, setting, engine, monkeypatch):
+    class Poisoned(Stack):
+        def __init__(self, *args):
+            super().__init__(*args)
+            next(self.game.parameters()).data[1] = torch.nan
 
-    healthy = lab.train_many(setting, flags(0.1), "healthy")
+    flags = [f"--engine {engine} --random_seed {seed} --ct 0.1 --noise 0.1" for seed in range(3)]
+    healthy = lab.train_many(setting, flags, "healthy")
+    monkeypatch.setattr(training, "Stack", Poisoned)
     with pytest.raises(SystemExit) as stop:
-        lab.train_many(setting, flags(1e39), "sick")  # Beyond float32.
+        lab.train_many(setting, flags, "sick")
     assert stop.value.code == 1
     sick = [type(folder)(lab.root / f"sick{slot}") for slot, folder in enumerate(healthy)]
     assert [folder.status()["state"] for folder in sick] == ["finished", "failed", "finished"]
@@ -94,10 +97,8 @@ def test_only_runs_that_differ_in_seed_noise_or_ct_share_a_stack(lab):
 def test_runs_whose_splits_differ_in_size_train_apart(lab):
     objects = [f"{a} {b}" for a in range(5) for b in range(5) for _ in range(1 + a * b)]
     (lab.root / "world.txt").write_text("\n".join(objects))
-    commands = [
-        f"--dataset {lab.root}/world.txt --n_epochs 1 --random_seed {s} --out_dir {lab.root}/{s}".split()
-        for s in range(2)
-    ]
+    common = f"--dataset {lab.root}/world.txt --n_epochs 1"
+    commands = [f"{common} --random_seed {s} --out_dir {lab.root}/{s}".split() for s in range(2)]
     game = lab.module("linear")
     assert game.plan(commands[0])[1] == 1
     game.main_many(commands)

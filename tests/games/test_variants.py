@@ -30,7 +30,9 @@ def test_train_and_test_share_no_object_and_miss_none(lab, setting, n_train):
 
 def test_copies_of_an_object_stay_on_one_side():
     objects = np.repeat(np.arange(20), np.arange(1, 21))
-    split = split_rows(objects, np.zeros(len(objects), bool), 0.5, np.random.default_rng(0))
+    split = split_rows(
+        objects, objects[:, None], np.zeros(len(objects), bool), 0.5, np.random.default_rng(0)
+    )
     assert len(set(objects[split.train])) == len(set(objects[split.test])) == 10
     assert not set(objects[split.train]) & set(objects[split.test])
 
@@ -127,3 +129,15 @@ def test_the_reconstruction_game_trains_on_a_csv(lab, refused):
     assert attributes == {"colour": ["dark, blue", "red"], "size": ["1", "2", "3"]}
     world.write_text(f"Colour;Count\n{objects}")
     assert "count" in refused(lab.module("linear").main, [*params, f"{lab.root}/other"])
+
+
+def test_with_a_holdout_every_value_reaches_training(lab):
+    run = lab.run("linear", "--n_values 5 --holdout 0.4")
+    for seed in range(50):
+        trained = run.data.world.meanings[run.data.split(run.options, seed).train]
+        assert [len(set(column)) for column in trained.T] == [5, 5]
+
+
+def test_a_large_world_is_tested_on_a_sample(lab):
+    batches = lab.stack("linear", "--n_values 200").batches
+    assert (batches.train_rows.shape[1], batches.test_rows.shape[1]) == (26_000, 10_000)

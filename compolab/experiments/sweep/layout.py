@@ -100,7 +100,8 @@ def _swept(cells: Sequence[Cell]) -> set[str]:
 def _new_name(cell: Cell, swept: set[str], taken: set[str]) -> str:
     shown = [name for name in cell if name in swept] or [n for n in cell if n != "n_epochs"]
     label = ",".join(f"{name}={cell[name]}" for name in shown) or "defaults"
-    name = stem = re.sub(r"[^A-Za-z0-9=,.+-]", "_", label)[:100]
+    label = re.sub(r"[^A-Za-z0-9=,.+-]", "_", label)
+    name = stem = label if len(label) <= 60 else label[:60].rsplit(",", 1)[0]
     copies = 1
     while name.casefold() in taken:  # Some file systems ignore case.
         copies += 1

@@ -1,9 +1,12 @@
 import os
+from pathlib import Path
 
 import pytest
 
 os.environ["WANDB_MODE"] = "disabled"
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# One cache for all tests and workers, apart from the user's own.
+os.environ.setdefault("COMPOLAB_CACHE", str(Path(__file__).parents[1] / ".test_cache"))
 
 
 @pytest.fixture

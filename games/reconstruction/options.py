@@ -14,7 +14,7 @@ PAPER = {"max_len": 4, "train_fraction": 0.65, "target_acc": 0.8}
 class ReconstructionOptions(Options):
     """A recurrent sender describes an object's attributes, and a listener reconstructs them."""
 
-    PRESETS: ClassVar[Presets] = {"quick": PAPER, "paper": PAPER}
+    PRESETS: ClassVar[Presets] = {"quick": PAPER | {"n_epochs": 70}, "paper": PAPER}
 
     n_values: list[int] | None = flag(
         None, listed(whole(2)), "values per attribute: one count (50), or one each, as in 3,4,5"

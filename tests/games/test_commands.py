@@ -106,6 +106,7 @@ def test_presets_hold_the_papers_values_and_yield_to_flags(lab):
     assert (paper.lr, paper.n_epochs * paper.updates_per_epoch) == (1e-4, 200_000)
     assert (paper.noise_warmup, paper.eval_messages, paper.batch_size) == (0, "sample", 8)
     assert images.resolve({}).preset == "quick"
+    assert reconstruction.resolve({"preset": "paper"}).n_epochs == 100
     assert (reconstruction.resolve({}).grid, reconstruction.resolve({}).lr) == ([50, 50], 0.01)
 
 

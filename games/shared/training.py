@@ -1,7 +1,7 @@
-"""From command lines to finished folders: grouping runs into stacks, and resuming them."""
+"""From command lines to finished folders: training stacks of runs, and resuming them."""
 
 import sys
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -15,9 +15,8 @@ from games.shared import display
 from games.shared.definition import Definition
 from games.shared.recorder import Recorder
 from games.shared.run import Run
+from games.shared.seating import Members, into_stacks
 from games.shared.stack import Stack
-
-Members = list[dict[str, Any]]
 
 
 def train(definition: Definition[Any], commands: Sequence[Sequence[str]]) -> None:
@@ -35,7 +34,7 @@ def train(definition: Definition[Any], commands: Sequence[Sequence[str]]) -> Non
             else:
                 locks.enter_context(run.folder.locked())
                 run.check_folder()  # Another process may have started it since it was prepared.
-        for members, seated in _stacks([run for run in runs if not run.ended]):
+        for members, seated in into_stacks([run for run in runs if not run.ended]):
             _finish(members, seated, alone=len(runs) == 1)
 
         failures = [run for run in runs if run.folder.status()["state"] == "failed"]
@@ -46,34 +45,6 @@ def train(definition: Definition[Any], commands: Sequence[Sequence[str]]) -> Non
             raise SystemExit(1)
         if len(runs) == 1:
             display.show_result(runs[0].folder)
-
-
-def _stacks(runs: list[Run]) -> list[tuple[Members, dict[int, Run]]]:
-    """Each stack's members, and the runs at hand by slot.
-
-    Rounding depends on a stack's shape, so a started run goes on in the one its folder records.
-    """
-    stacks: list[tuple[str, Members, dict[int, Run]]] = []
-
-    def seat(run: Run, recorded: Members | None, slot: int | None) -> bool:
-        for key, members, seated in stacks:
-            if key == run.stack_key and recorded in (None, members) and run.member in members:
-                place = members.index(run.member) if slot is None else slot
-                if seated.setdefault(place, run) is run:
-                    return True
-        return False
-
-    for run in filter(lambda run: run.folder.started, runs):
-        execution = run.folder.config()["execution"]
-        if not seat(run, execution["stack"], execution["slot"]):
-            stacks.append((run.stack_key, execution["stack"], {execution["slot"]: run}))
-    new: dict[str, list[Run]] = defaultdict(list)
-    for run in filter(lambda run: not run.folder.started, runs):
-        # A kill while a stack writes its folders leaves some of its members without one.
-        if not seat(run, None, None):
-            new[run.stack_key].append(run)
-    fresh = [([run.member for run in group], dict(enumerate(group))) for group in new.values()]
-    return [(members, seated) for _, members, seated in stacks] + fresh
 
 
 def _finish(members: Members, seated: dict[int, Run], alone: bool) -> None:

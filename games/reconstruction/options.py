@@ -8,13 +8,14 @@ from games.shared.flags import Presets, flag, listed, share, weight, whole
 from games.shared.options import Options
 
 PAPER = {"max_len": 4, "train_fraction": 0.65, "target_acc": 0.8}
+QUICK = PAPER | {"n_epochs": 70, "temperature": 2.0}
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReconstructionOptions(Options):
     """A recurrent sender describes an object's attributes, and a listener reconstructs them."""
 
-    PRESETS: ClassVar[Presets] = {"quick": PAPER | {"n_epochs": 70}, "paper": PAPER}
+    PRESETS: ClassVar[Presets] = {"quick": QUICK, "paper": PAPER}
 
     n_values: list[int] | None = flag(
         None, listed(whole(2)), "values per attribute: one count (50), or one each, as in 3,4,5"

@@ -23,6 +23,10 @@ def inherited(folder: RunFolder, game: str, given: dict[str, Any]) -> dict[str, 
         if config["game"] != game:
             raise InputError(f"--out_dir holds a run of {config['game']}: name another")
         stored = {name: config["options"][name] for name in ("random_seed", "threads")}
+        if config["options"]["preset"] == given.get("preset", "quick"):
+            # A run keeps the defaults that it began with, whatever this version's are.
+            kept = config["options"].keys() - {*config["given"], *INCIDENTAL}
+            stored |= {name: config["options"][name] for name in kept}
         if "kernel" in config["options"] and config["execution"]["kernel"] == "torch":
             stored["kernel"] = "torch"
         if config["execution"]["device"] == "cpu" and torch.cuda.is_available():

@@ -39,6 +39,8 @@ class Run:
     device: torch.device
     kernel: str
     kernel_note: str | None
+    given: tuple[str, ...] = ()
+    """The options that flags gave. The others are defaults."""
 
     @classmethod
     def prepare(cls, definition: Definition[Any], params: Sequence[str]) -> "Run":
@@ -51,7 +53,7 @@ class Run:
             options = replace(options, random_seed=secrets.randbelow(2**31))
         if options.tensorboard and find_spec("tensorboard") is None:
             raise InputError("--tensorboard needs TensorBoard: pip install tensorboard")
-        run = cls.of(definition, options, folder)
+        run = replace(cls.of(definition, options, folder), given=tuple(sorted(given)))
         for flag, path in run.folders.items():
             if any(part.is_file() for part in (path, *path.parents)):
                 raise InputError(f"{flag} {path} is a file, or lies in one: name a folder")
@@ -163,6 +165,7 @@ class Run:
             "format_version": runs.FORMAT_VERSION,
             "game": self.definition.name,
             "options": asdict(self.options) | {"out_dir": str(self.folder.path)},
+            "given": self.given,
             "dataset": world.name,
             "attributes": world.attributes,
             "input_shape": self.data.input_shape,

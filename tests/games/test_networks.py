@@ -87,7 +87,7 @@ def test_the_logged_loss_has_the_l2_term_and_the_pressure(lab):
 
 @pytest.mark.parametrize("listener", ["linear", "recurrent"])
 def test_the_reconstruction_game_follows_algorithm_1(lab, listener):
-    stack = lab.stack("linear", f"--receiver {listener} --ct 0.3")
+    stack = lab.stack("linear", f"--receiver {listener} --ct 0.3 --preset paper")
     codes, labels = first_batch(stack)
     sender, receiver = stack.game.sender, stack.game.receiver
     assert torch.equal(codes[0], F.one_hot(labels[0], 8).flatten(1).float())

@@ -14,6 +14,7 @@ import torch
 
 from compolab.runs import RunFolder
 from games import transmit
+from games.reconstruction.options import ReconstructionOptions
 from games.shared.recorder import Recorder
 
 NOISY = "--noise 0.2 --noise_warmup 15 --ct 0.1"
@@ -254,3 +255,11 @@ def test_a_newer_format_is_refused(lab, refused):
     folder = lab.train("linear", folder="new")
     (folder.path / "config.json").write_text(json.dumps(folder.config() | {"format_version": 99}))
     assert "upgrade" in refused(lab.train, "linear", "", "new")
+
+
+def test_a_run_keeps_the_defaults_it_began_with_but_not_a_dropped_flag(lab, refused, monkeypatch):
+    lab.train("linear", "--noise 0.1", "old")
+    expected = lab.results(lab.train("linear", "--noise 0.1 --n_epochs 3"))
+    monkeypatch.setitem(ReconstructionOptions.PRESETS["quick"], "lr", 0.5)
+    assert "--noise 0.1 (now 0.0)" in refused(lab.train, "linear", "--n_epochs 3", "old")
+    assert lab.results(lab.train("linear", "--noise 0.1 --n_epochs 3", "old")) == expected

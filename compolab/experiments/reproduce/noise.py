@@ -81,7 +81,7 @@ _LATER = [_Says("Noise that starts later raises topsim", 2700, 200)]
 _FEATURES = "object_hue,shape,floor_hue"
 
 EXPERIMENTS = [
-    _table(1, "Noise on Shapes3D", _main(0.1)),
+    _table(1, "Noise and compositionality", _main(0.1)),
     _table(2, "Noise on the obverter images", _main(0.12)),
     _table(
         3,

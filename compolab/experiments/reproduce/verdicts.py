@@ -139,7 +139,7 @@ def _claims_tables(findings: list[Finding], departed: bool) -> list[Table]:
 def _claims_table(findings: list[Finding], departed: bool) -> Table:
     rows = [
         [
-            Entry(finding.claim, finding.measure),
+            Entry(finding.claim, f"({finding.measure})"),
             Entry(
                 finding.verdict, "" if finding.ours.n else "no runs to judge by", finding.verdict
             ),

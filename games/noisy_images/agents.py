@@ -57,6 +57,10 @@ class Sender(GumbelSender):
         """What `TopographicPressure` compares messages with."""
         return self.agent[1]
 
+    @property
+    def logits_layer(self) -> nn.Module:
+        return self.agent
+
     def forward(self, sender_input: Tensor, aux_input: Any = None) -> Tensor:
         return self.sample(self.agent(sender_input))
 

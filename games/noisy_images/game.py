@@ -16,20 +16,18 @@ from games.noisy_images.options import ImageOptions
 from games.shared.data import Data
 from games.shared.definition import Definition
 from games.shared.game import AttributeGame
-from losses import kl_to_uniform
 
 
 @dataclass
 class Objective:
-    """Cross-entropy summed over features + kl Σ KL(uniform ‖ p) + l2 ‖weights‖²."""
+    """Cross-entropy summed over features + l2 ‖weights‖²."""
 
-    kl: float
     l2: float
     agents: tuple[nn.Module, ...]
 
-    def __call__(self, cross_entropy: Tensor, sender_logits: list[Tensor]) -> Tensor:
-        """(R, B, A) and the logits before noise (R, B, L, V) -> (R, B)."""
-        loss = cross_entropy.sum(-1).add(kl_to_uniform(sender_logits[0]).sum(-1), alpha=self.kl)
+    def __call__(self, cross_entropy: Tensor) -> Tensor:
+        """(R, B, A) -> (R, B)."""
+        loss = cross_entropy.sum(-1)
         if self.agents[0].training:
             return loss  # The optimiser's weight decay adds the L2 term's gradient, for far less.
         weights = [values for agent in self.agents for values in agent.parameters()]
@@ -73,7 +71,7 @@ class ImageGame(Definition[ImageOptions]):
         kernel: str,
     ) -> AttributeGame:
         agents = Sender(options, input_shape, streams, kernel), Receiver(options, n_values, streams)
-        return AttributeGame(*agents, Objective(options.kl, options.l2, agents))
+        return AttributeGame(*agents, Objective(options.l2, agents), options.kl)
 
     def weight_decay(self, options: ImageOptions) -> float:
         return 2 * options.l2  # The gradient of l2 w² is 2 l2 w.

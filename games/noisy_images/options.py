@@ -10,6 +10,7 @@ PAPER = {
     "dataset": "rendered_shapes3d",
     "vocab_size": 5,
     "straight_through": 0.5,
+    "kl": 0.01,
     "pixels": "unit",
     "lr": 1e-4,
     "n_epochs": 100,
@@ -24,13 +25,26 @@ QUICK = PAPER | {
     "noise_warmup": 2500,
     "eval_messages": "argmax",
 }
+# Under noise and a strong KL, only a compositional language keeps its shape. Calm spells between
+# let the convolutions learn what the noise would drown. Each epoch ends with one.
+COMPOSITIONAL = QUICK | {
+    "lr": 2e-3,
+    "n_epochs": 5,
+    "updates_per_epoch": 2000,
+    "noise": 0.25,
+    "noise_warmup": 2000,
+    "noise_cycle": [1500, 500],
+    "kl": 0.005,
+    "noise_kl": 0.2,
+    "eval_messages": "sample",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
 class ImageOptions(Options):
     """A sender describes an image through a noisy channel, and a receiver names its features."""
 
-    PRESETS: ClassVar[Presets] = {"quick": QUICK, "paper": PAPER}
+    PRESETS: ClassVar[Presets] = {"quick": QUICK, "paper": PAPER, "compositional": COMPOSITIONAL}
 
     features: list[str] | None = flag(
         None, listed(str), "the factors to name, as in object_hue,shape"
@@ -43,6 +57,5 @@ class ImageOptions(Options):
 
     filters: int = flag(8, whole(1, 256), "of each convolution")
     receiver_layers: int = flag(2, whole(0, 32), "dense layers after the receiver's first")
-    kl: float = flag(0.01, weight, "the weight of the KL to uniform symbols")
     l2: float = flag(0.0003, weight, "the weight of the squared norm of all weights")
     kernel: str = flag("auto", ("auto", "fused", "torch"), "what computes the convolutions")

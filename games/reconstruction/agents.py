@@ -30,6 +30,10 @@ class Sender(GumbelSender):
         self.dropout = Dropout(options.dropout, streams["sender_dropout"])
         self.output = Dense(rngs, size, self.vocab_size)
 
+    @property
+    def logits_layer(self) -> nn.Module:
+        return self.output
+
     def forward(self, sender_input: Tensor, aux_input: Any = None) -> Tensor:
         hidden = cell = self.hidden_layer(sender_input)
         weight = self.lstm.joint_weight(self.embedding)

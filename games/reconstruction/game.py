@@ -15,7 +15,7 @@ from games.shared.definition import Definition
 from games.shared.game import AttributeGame
 
 
-def reconstruction_loss(cross_entropy: Tensor, sender_logits: list[Tensor]) -> Tensor:
+def reconstruction_loss(cross_entropy: Tensor) -> Tensor:
     """The cross-entropy averaged over attributes: (R, B, A) -> (R, B)."""
     return cross_entropy.mean(-1)
 
@@ -40,7 +40,8 @@ class ReconstructionGame(Definition[ReconstructionOptions]):
         kernel: str,
     ) -> AttributeGame:
         sender = Sender(options, input_shape[0], streams)
-        return AttributeGame(sender, Listener(options, n_values, streams), reconstruction_loss)
+        listener = Listener(options, n_values, streams)
+        return AttributeGame(sender, listener, reconstruction_loss, options.kl)
 
     def weight_decay(self, options: ReconstructionOptions) -> float:
         return options.weight_decay

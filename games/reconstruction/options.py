@@ -9,13 +9,15 @@ from games.shared.options import Options
 
 PAPER = {"max_len": 4, "train_fraction": 0.65, "target_acc": 0.8}
 QUICK = PAPER | {"n_epochs": 70, "temperature": 2.0}
+# Weight decay gives each position to one attribute, and the KL parts values that share a word.
+COMPOSITIONAL = QUICK | {"n_epochs": 20, "lr": 0.02, "weight_decay": 1e-4, "kl": 0.01}
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReconstructionOptions(Options):
     """A recurrent sender describes an object's attributes, and a listener reconstructs them."""
 
-    PRESETS: ClassVar[Presets] = {"quick": QUICK, "paper": PAPER}
+    PRESETS: ClassVar[Presets] = {"quick": QUICK, "paper": PAPER, "compositional": COMPOSITIONAL}
 
     n_values: list[int] | None = flag(
         None, listed(whole(2)), "values per attribute: one count (50), or one each, as in 3,4,5"

@@ -30,7 +30,11 @@ def announce(stack: Sequence[Run], start_epoch: int) -> None:
         for key in ("random_seed", "noise", "ct")
     )
     updates = options.n_epochs * run.updates_per_epoch
-    warms_up = options.noise_warmup and any(x.options.noise != options.noise_start for x in stack)
+    changes = any(each.options.noise != options.noise_start for each in stack)
+    warms_up = changes and options.noise_warmup
+    if changes and options.noise_cycle:
+        on, off = options.noise_cycle
+        noises += f" for {on} and {options.noise_start} for {off} in turn"
     warmup = f"{options.noise_start} for {options.noise_warmup} updates, then " if warms_up else ""
     say(
         f"engine {run.engine} on {run.device.type} | data {run.data.world.name} | seed {seeds} | "
@@ -42,7 +46,7 @@ def announce(stack: Sequence[Run], start_epoch: int) -> None:
             f"warning: the run ends after {updates} updates, before the warm-up does, so --noise "
             "never applies: lower --noise_warmup or raise --n_epochs"
         )
-    if options.noise_start and not options.noise_warmup:
+    if options.noise_start and not (options.noise_warmup or options.noise_cycle):
         say("warning: --noise_start never applies, because --noise_warmup is 0")
     if run.kernel_note:
         say(f"note: the convolutions run in torch, because {run.kernel_note}")

@@ -28,7 +28,8 @@ def parse_flags(
         kind, help = option.metadata["kind"], option.metadata["help"]
         values = {name: preset.get(option.name, option.default) for name, preset in presets.items()}
         if len(set(map(str, values.values()))) > 1:
-            help += f" ({', '.join(f'{name}: {value}' for name, value in values.items())})"
+            shown = (f"{name}: {_spelled(value)}" for name, value in values.items())
+            help += f" ({', '.join(shown)})"
         elif kind is not None and values["quick"] is not None:
             help += f" ({values['quick']})"
         how: dict[str, Any] = (
@@ -40,6 +41,10 @@ def parse_flags(
         )
         parser.add_argument(f"--{option.name}", help=help, **how)
     return vars(parser.parse_args(params))
+
+
+def _spelled(value: Any) -> str:
+    return ",".join(map(str, value)) if isinstance(value, list) else str(value).lower()
 
 
 def _number(convert: type, allowed: Callable[[Any], bool], wanted: str) -> Callable[[str], Any]:
@@ -66,6 +71,14 @@ weight = _number(float, lambda x: 0 <= x <= 1e9, "a number from 0 to 1e9")
 
 def listed(kind: Callable[[str], Any]) -> Callable[[str], list[Any]]:
     return lambda text: [kind(item.strip()) for item in text.split(",")]
+
+
+def cycle(text: str) -> list[int] | None:
+    if text.lower() == "none":
+        return None
+    if text.count(",") != 1:
+        raise ArgumentTypeError(f"must be two numbers of updates, as in 1500,500, not {text!r}")
+    return listed(whole(1))(text)
 
 
 def matrix_file(path: str) -> list[list[float]]:

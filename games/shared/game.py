@@ -7,26 +7,30 @@ import torch
 from torch import Tensor, nn
 
 from channels import NoisySender
-from compolab import senders
 from compolab.engine import Interaction
 from compolab.interactions import RUN, SENT_MESSAGE
 from compolab.wrapper import outputs_of
+from losses import kl_to_uniform
 
-Objective = Callable[[Tensor, list[Tensor]], Tensor]
-"""From each attribute's cross-entropy (R, B, A) and the sender's clean logits to a loss (R, B)."""
+Objective = Callable[[Tensor], Tensor]
+"""From each attribute's cross-entropy (R, B, A) to a loss (R, B)."""
 
 
 class AttributeGame(nn.Module):
     """A stack of R runs. Its loss is their sum, so each gets the gradient it would get alone.
 
+    `kl` weighs Σ KL(uniform ‖ p) over the positions of a message, with p before any noise.
     Training interactions are empty, which keeps memory flat and a GPU from waiting on the host.
     """
 
-    def __init__(self, sender: nn.Module, receiver: nn.Module, loss: Objective) -> None:
+    def __init__(
+        self, sender: nn.Module, receiver: nn.Module, loss: Objective, kl: float = 0.0
+    ) -> None:
         super().__init__()
         self.sender = sender
         self.receiver = receiver
         self.loss = loss
+        self.kl = kl
 
     def forward(
         self,
@@ -36,10 +40,14 @@ class AttributeGame(nn.Module):
         aux_input: Any = None,
     ) -> tuple[Tensor, Interaction]:
         """`sender_input` is (R, B, ...) and `labels` is (R, B, A)."""
-        with outputs_of(senders.logits_module(self.sender)) as sender_logits:
+        with outputs_of(self.sender.logits_layer if self.kl else None) as logits:  # type: ignore[arg-type]
             message = self.sender(sender_input, aux_input)
         guesses = self.receiver(message, receiver_input, aux_input)
-        losses = self.loss(cross_entropy(guesses, labels), sender_logits)
+        losses = self.loss(cross_entropy(guesses, labels))
+        if self.kl:
+            # The logits come all at once, (R, B, L, V), or a position at a time, (R, B, V).
+            divergences = kl_to_uniform(logits[0] if len(logits) == 1 else torch.stack(logits, 2))
+            losses = losses.add(divergences.view(*losses.shape, -1).sum(-1), alpha=self.kl)
         logs = Interaction.empty() if self.training else self._log(labels, message, guesses, losses)
         return losses.mean(1).sum(), logs
 

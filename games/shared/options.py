@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 from compolab.errors import InputError
 from games.shared.flags import (
     Presets,
+    cycle,
     flag,
     matrix_file,
     parse_flags,
@@ -46,7 +47,9 @@ class Options:
 
     PRESETS: ClassVar[Presets]
 
-    preset: str = flag("quick", ("quick", "paper"), "a set of defaults, which any flag overrides")
+    preset: str = flag(
+        "quick", ("quick", "paper", "compositional"), "a set of defaults, which any flag overrides"
+    )
     out_dir: str | None = flag(None, str, "the run's folder; by default a new one under runs/")
 
     channel: str = flag("matrix", ("matrix", "permutation"), "the kind of noise")
@@ -56,6 +59,11 @@ class Options:
     )
     noise_start: float = flag(0.0, probability, "the noise level during the warm-up")
     noise_warmup: int = flag(0, whole(0), "the length of the warm-up, in updates")
+    noise_cycle: list[int] | None = flag(
+        None, cycle, "ON,OFF: after the warm-up, alternate --noise and --noise_start; or none"
+    )
+    kl: float = flag(0.0, weight, "the weight of the KL to uniform symbols")
+    noise_kl: float = flag(0.0, weight, "added to --kl, but not in the warm-up or a cycle's OFF")
     ct: float = flag(0.0, weight, "the strength of the topographic pressure")
     topo_reference: str = flag(
         "hidden", ("hidden", "hidden_detached", "meaning"), "what messages are compared with"

@@ -9,6 +9,7 @@ from compolab.engine import Callback, make_trainer
 from compolab.engine.streams import Streams
 from games.shared.data import Batches
 from games.shared.evaluation import ExtraScores
+from games.shared.kl_schedule import KlSchedule
 from games.shared.options import Options
 from games.shared.run import Run
 from losses import TopographicPressure
@@ -37,9 +38,13 @@ class Stack:
 
     def trainer(self, recorders: Sequence[Callback] = ()) -> Any:
         run, options = self.run, self.run.options
+        noise = NoiseSchedule(
+            self.channel, options.noise_warmup, options.noise_start, options.noise_cycle
+        )
         callbacks = [
             self.streams,
-            NoiseSchedule(self.channel, options.noise_warmup, options.noise_start),
+            noise,
+            KlSchedule(self.game.wrapped, noise, options.kl, options.noise_kl),  # type: ignore[arg-type]
             CompositionalityLogger("labels", eos=None, echo=False),
             ExtraScores(self.batches, self.channel, options.n_epochs),
             *recorders,

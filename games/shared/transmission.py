@@ -1,6 +1,5 @@
 """How fast new receivers learn a trained sender's language (the pressure paper, 4.2.3)."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -57,7 +56,7 @@ class Curves(Callback):
             )
 
 
-def mean_cross_entropy(cross_entropy: Tensor, sender_logits: Sequence[Tensor]) -> Tensor:
+def mean_cross_entropy(cross_entropy: Tensor) -> Tensor:
     return cross_entropy.mean(-1)
 
 

@@ -44,6 +44,20 @@ def test_noise_changes_training_only_after_the_warm_up(lab, setting, channel):
     assert clean[1]["acc_noisy"] == clean[1]["acc"]
 
 
+def test_the_noise_and_its_kl_come_and_go_together(lab, capsys):
+    flags = "--n_epochs 5 --l2 0 --lr 1e-12 --noise_warmup 10 --noise_cycle 10,20 --noise_start 0.1"
+    plain, raised, always = (
+        lab.train("symbolic", f"{flags} --noise 0.3 {kl}").lines()
+        for kl in ("--kl 0.5", "--kl 0.5 --noise_kl 2", "--kl 2.5")
+    )
+    assert "then 0.3 for 10 and 0.1 for 20 in turn" in capsys.readouterr().err
+    assert [line["noise"] for line in raised] == [0.1, 0.3, 0.1, 0.1, 0.3]
+    # The weights stand still, so the losses differ by the KL's weight alone.
+    expected = [plain[0], always[1], plain[2], plain[3], always[4]]
+    assert [x["loss"] for x in raised] == pytest.approx([x["loss"] for x in expected])
+    assert always[1]["loss"] > plain[1]["loss"] + 0.001
+
+
 def test_noise_acts_where_the_papers_put_it(lab):
     cases = [("images", "matrix"), ("images", "permutation"), ("linear", "matrix")]
     when = [lab.stack(setting, f"--channel {kind}").game.sender.when for setting, kind in cases]
@@ -110,6 +124,22 @@ def test_presets_hold_the_papers_values_and_yield_to_flags(lab):
     assert (reconstruction.resolve({}).grid, reconstruction.resolve({}).lr) == ([50, 50], 0.01)
 
 
+def test_the_compositional_preset_generalises_better_without_the_labels(lab):
+    flags = "--n_values 50 --n_epochs 1 --updates_per_epoch 1000 --preset"
+    quick, best = (lab.train("linear", f"{flags} {name}") for name in ("quick", "compositional"))
+    assert best.config()["options"]["ct"] == 0
+    for name in ("acc_attr", "posdis"):
+        assert best.lines()[-1][name] > quick.lines()[-1][name] + 0.15
+
+
+def test_none_switches_a_presets_cycle_off(lab):
+    cycles = [
+        lab.run("symbolic", f"--preset compositional {flags}").options.noise_cycle
+        for flags in ("--noise_cycle 3,4", "--noise_cycle none")
+    ]
+    assert cycles == [[3, 4], None]
+
+
 @pytest.mark.parametrize("setting", ["symbolic", "recurrent"])
 def test_measuring_a_run_gives_its_last_log_line(lab, capsys, setting):
     folder = lab.train(setting, "--eval_messages sample")
@@ -142,7 +172,7 @@ def test_a_nan_stops_the_run_and_keeps_the_log(lab, capsys, monkeypatch, engine)
 
     losses = iter([1.0] * 14)  # The first epoch's ten updates, and its evaluation.
     monkeypatch.setattr(
-        game, "reconstruction_loss", lambda x, _: x.mean(-1) * next(losses, float("nan"))
+        game, "reconstruction_loss", lambda x: x.mean(-1) * next(losses, float("nan"))
     )
     for _ in range(2):  # Running it again changes nothing.
         with pytest.raises(SystemExit) as stop:
@@ -157,6 +187,7 @@ def test_a_nan_stops_the_run_and_keeps_the_log(lab, capsys, monkeypatch, engine)
     [
         *(("images", f"--noise {value}") for value in ("1.5", "-0.1", "nan", "loud")),
         ("images", "--noise_start 2"),
+        *(("images", f"--noise_cycle {value}") for value in ("500", "5,0", "5,5,5", "on,off")),
         ("images", "--temperature 0"),
         ("images", "--vocab_size 1"),
         ("images", "--ct -1"),

@@ -87,7 +87,7 @@ def test_the_logged_loss_has_the_l2_term_and_the_pressure(lab):
 
 @pytest.mark.parametrize("listener", ["linear", "recurrent"])
 def test_the_reconstruction_game_follows_algorithm_1(lab, listener):
-    stack = lab.stack("linear", f"--receiver {listener} --ct 0.3 --preset paper")
+    stack = lab.stack("linear", f"--receiver {listener} --ct 0.3 --kl 0.2 --preset paper")
     codes, labels = first_batch(stack)
     sender, receiver = stack.game.sender, stack.game.receiver
     assert torch.equal(codes[0], F.one_hot(labels[0], 8).flatten(1).float())
@@ -95,9 +95,12 @@ def test_the_reconstruction_game_follows_algorithm_1(lab, listener):
     draws = stack.streams.uniform("gumbel", (1, 4, 64, 10), peek=True)[0]
     first = hidden = cell = nn.BatchNorm1d(64)(dense(codes[0], sender.hidden_layer[0]))
     lstm, ids, symbols = torch_cell(sender.lstm), torch.zeros(64, dtype=torch.long), []
+    kl = 0
     for uniform in draws:
         hidden, cell = lstm(F.embedding(ids, sender.embedding[0]), (hidden, cell))
-        symbols.append(gumbel_softmax(dense(hidden, sender.output), uniform, 1, hard=True))
+        logits = dense(hidden, sender.output)
+        kl += F.kl_div(logits.log_softmax(-1), torch.full((64, 10), 0.1), reduction="batchmean")
+        symbols.append(gumbel_softmax(logits, uniform, 1, hard=True))
         ids = symbols[-1].argmax(-1)
     heard = message = torch.cat(symbols, dim=1)
     if listener == "recurrent":
@@ -109,6 +112,7 @@ def test_the_reconstruction_game_follows_algorithm_1(lab, listener):
     a, b = torch.triu_indices(64, 64, 1)
     distances = torch.stack([1 - F.cosine_similarity(x[a], x[b]) for x in (first, message)])
     expected = F.cross_entropy(guesses, labels.flatten()) + 0.3 * (1 - distances.corrcoef()[0, 1])
+    expected += 0.2 * kl
 
     loss, _ = stack.game(codes, labels)
     torch.testing.assert_close(loss, expected)

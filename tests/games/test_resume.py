@@ -17,7 +17,7 @@ from games import transmit
 from games.reconstruction.options import ReconstructionOptions
 from games.shared.recorder import Recorder
 
-NOISY = "--noise 0.2 --noise_warmup 15 --ct 0.1"
+NOISY = "--noise 0.2 --noise_warmup 15 --noise_cycle 7,4 --noise_kl 0.1 --ct 0.1"
 
 
 def start(lab, setting, flags, **popen):

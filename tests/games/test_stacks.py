@@ -34,7 +34,7 @@ def test_seeds_streams_and_epochs_all_draw_differently():
         ("images", "--batch_size 16 --tile 32"),
         ("symbolic", "--scramble_features --holdout 0.25 --topo_reference meaning"),
         ("symbolic", "--channel permutation --noise_start 0.1 --noise_warmup 20"),
-        ("linear", "--lr 0.001 --weight_decay 0.01"),
+        ("linear", "--lr 0.001 --weight_decay 0.01 --noise_cycle 9,5 --noise_kl 0.1"),
         ("recurrent", "--lr 0.001 --channel permutation --topo_reference hidden_detached"),
     ],
 )

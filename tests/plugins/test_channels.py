@@ -143,6 +143,8 @@ def test_a_blank_may_lie_beyond_the_vocabulary():
         (lambda: NoiseSchedule(Chain(), 5), "one channel"),
         (lambda: NoiseSchedule(Shift(V, 0.1), -5), "warmup must be"),
         (lambda: NoiseSchedule(Shift(V, 0.1), 5, start=2), "start must be"),
+        (lambda: NoiseSchedule(Shift(V, 0.1), 5, cycle=(3, 0)), "cycle must be"),
+        (lambda: NoiseSchedule(Shift(V, 0.1), 5, cycle=(1, 2, 3)), "cycle must be"),
     ],
 )
 def test_mistakes_are_named(mistake, cause):
@@ -170,6 +172,14 @@ def levels_seen(schedule, start_epoch=0):
 def test_the_level_changes_after_the_warm_up(warmup, n_early, start, final, resumed_at):
     expected = [start] * n_early + [final] * (12 - n_early)
     schedule = NoiseSchedule(MatrixNoise(V, final), warmup, start)
+    assert levels_seen(schedule, resumed_at) == expected[4 * resumed_at :]
+
+
+@pytest.mark.parametrize("resumed_at", [0, 1, 2])
+def test_a_cycle_alternates_after_the_warm_up(resumed_at):
+    on, off = 0.3, 0.1
+    expected = [off, on, on, on, on, off, off, off, on, on, on, on]
+    schedule = NoiseSchedule(MatrixNoise(V, on), 1, off, cycle=(3, 2))
     assert levels_seen(schedule, resumed_at) == expected[4 * resumed_at :]
 
 

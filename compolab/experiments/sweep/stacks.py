@@ -54,10 +54,10 @@ def _executions(runs: Sequence[Run], plans: Sequence[Plan]) -> list[dict[str, An
         if execution:
             key = (plan.key, json.dumps(execution["stack"], sort_keys=True))
             stacks.setdefault(key, (execution["stack"], set()))[1].add(execution["slot"])
-    for (key, _), (members, taken) in stacks.items():
+    for (plan_key, _), (members, taken) in stacks.items():
         for slot in set(range(len(members))) - taken:
             for index, (run, plan) in enumerate(zip(runs, plans, strict=True)):
-                if not found[index] and plan.key == key and _is_member(run, members[slot]):
+                if not found[index] and plan.key == plan_key and _is_member(run, members[slot]):
                     found[index] = {"stack": members, "slot": slot}
                     break
     return found

@@ -31,16 +31,17 @@ def test_seeds_streams_and_epochs_all_draw_differently():
 @pytest.mark.parametrize(
     ("setting", "flags"),
     [
-        ("images", "--batch_size 16 --tile 32"),
+        # Small steps, or rounding grows until it flips a pool's or an argmax's choice.
+        ("images", "--batch_size 16 --tile 32 --lr 0.01"),
         ("symbolic", "--scramble_features --holdout 0.25 --topo_reference meaning"),
         ("symbolic", "--channel permutation --noise_start 0.1 --noise_warmup 20"),
-        ("linear", "--lr 0.001 --weight_decay 0.01 --noise_cycle 9,5 --noise_kl 0.1"),
-        ("recurrent", "--lr 0.001 --channel permutation --topo_reference hidden_detached"),
+        ("linear", "--weight_decay 0.01 --noise_cycle 9,5 --noise_kl 0.1"),
+        ("recurrent", "--channel permutation --topo_reference hidden_detached"),
     ],
 )
 def test_the_first_50_updates_are_the_same_alone_and_in_a_stack(lab, setting, flags):
     # Gradient descent, because Adam turns a gradient that is only rounding into a full step.
-    flags += " --updates_per_epoch 50 --validation_freq 0 --optimizer sgd --lr 0.05"
+    flags = f"--updates_per_epoch 50 --validation_freq 0 --optimizer sgd --lr 0.05 {flags}"
 
     def change(members):
         stack = lab.stack(setting, flags, members)

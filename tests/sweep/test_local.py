@@ -179,7 +179,7 @@ def test_a_stopped_sweep_leaves_no_process_and_can_go_on(sweep, stop, status):
     assert "another process" in sweep.err
 
     process.send_signal(stop)
-    assert process.wait() == status
+    assert process.wait(timeout=180) == status
     sweep.wait_until(lambda: not any(map(is_alive, pids)))
     assert sweep.states() == ["finished", "unfinished", "unfinished"]
     Path("hang-1").unlink()

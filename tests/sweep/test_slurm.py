@@ -73,7 +73,7 @@ def test_a_job_is_requeued_and_goes_on(sweep, cause):
     assert "Restarts=1" in ask("scontrol", "show", "job", job)
     assert sweep.states() == ["unfinished"] * 2
     Path("hang-0").unlink()
-    assert process.wait() == 0
+    assert process.wait(timeout=180) == 0
     assert sweep.epochs() == [[1, 2, 3]] * 2
 
 
@@ -81,14 +81,14 @@ def test_jobs_outlive_the_command_and_are_not_sent_twice(sweep):
     process = start_hanging(sweep, "stacked_game --slurm")
     [job] = jobs()
     process.send_signal(signal.SIGINT)
-    assert process.wait() == 130
+    assert process.wait(timeout=180) == 130
     assert sweep("stacked_game") == 2
     assert "has jobs in Slurm's queue" in sweep.err
 
     process = sweep.start("stacked_game --slurm --seeds 2")
     sweep.wait_until(lambda: sweep.states() == ["unfinished", "finished"])
     ask("scancel", job)
-    assert process.wait() == 1
+    assert process.wait(timeout=180) == 1
     assert f"Slurm job {job} ended before the run did" in process.stderr.read()
     assert sweep.stacks() == [[0], [1]]
 

@@ -3,56 +3,28 @@
     python benchmarks/convolution.py
 
 The contenders take turns, so that a busy machine slows them alike, and the medians are compared.
-The arithmetic counted is that of direct convolution. The peak is the rate of a loop that does
-nothing but multiply and add in registers, which needs `cc` and is timed in the same turns.
+The arithmetic counted is that of direct convolution. The peak is timed in the same turns.
 """
 
 import os
 
 os.environ["OMP_NUM_THREADS"] = "1"
 
-import ctypes
-import platform
 import resource
 import statistics
-import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable
-from functools import cache, partial
-from pathlib import Path
+from functools import partial
 from unittest.mock import patch
 
 import torch
+from peak import peak_loop
 from torch import nn
 
 from compolab.kernels import conv_features, fused, library
 
 Step = Callable[[], object]
-PEAK_LOOP = """
-#include "vectors.h"
-enum { SUMS = 4 * BLOCK + 8 };
-volatile vec memory;
-long operations(void) {
-    vec a = memory, b = memory, sums[SUMS];
-    UNROLLED(i, SUMS) sums[i] = memory;
-    FOR(turn, 200000) UNROLLED(i, SUMS) sums[i] = sums[i] * a + b;
-    UNROLLED(i, SUMS) memory = sums[i];
-    return 2L * LANES * 200000 * SUMS;
-}
-"""
-
-
-@cache
-def peak_loop() -> Callable[[], int]:
-    """A function that keeps the widest multiply-add units full, and says how much it did."""
-    native = ["-march=native"] if platform.machine() == "x86_64" else []
-    with tempfile.TemporaryDirectory() as folder:
-        command = ["cc", "-O2", "-ffp-contract=fast", "-shared", "-fPIC", *native, "-xc", "-"]
-        command += [f"-I{Path(library.__file__).parent}", f"-o{folder}/peak.so"]
-        subprocess.run(command, input=PEAK_LOOP, text=True, check=True)
-        return ctypes.CDLL(f"{folder}/peak.so").operations
 
 
 def arithmetic(batch: int, side: int, filters: int) -> int:

@@ -20,6 +20,7 @@ from multiprocessing import get_context
 from typing import Any
 
 import torch
+from peak import peak_gflops
 from plain_games import PlainImageGame, PlainReconstructionGame
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -104,17 +105,6 @@ def compare(title: str, first: Side, second: Side, cuda: bool = False) -> float:
     return costs[1]
 
 
-def matmul_gflops() -> float:
-    """What this core reaches on large matrix products, as a stand-in for its peak."""
-    torch.set_num_threads(1)
-    matrix, best = torch.rand(1024, 1024), 0.0
-    for _ in range(20):
-        start = time.process_time()
-        matrix @ matrix
-        best = max(best, 2 * 1024**3 / (time.process_time() - start) / 1e9)
-    return best
-
-
 def flops_per_update(plain: Side) -> int:
     trainer = build(replace(plain, updates=1))
     with FlopCounterMode(display=False) as counter:
@@ -129,7 +119,7 @@ def apart(function: Callable[..., float], *args: Any) -> float:
 
 
 def against_plain() -> None:
-    peak = apart(matmul_gflops)
+    peak = peak_gflops()
     print(f"Per update and run: plain torch against ours. Peak arithmetic: {peak:.0f} GFLOP/s")
     for title, ours, plain_updates in [
         ("Image game, one run", IMAGES, 10),

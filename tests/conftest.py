@@ -8,7 +8,7 @@ os.environ["WANDB_MODE"] = "disabled"
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # One cache for all tests and workers, apart from the user's own.
 os.environ.setdefault("COMPOLAB_CACHE", str(Path(__file__).parents[1] / ".test_cache"))
-# A shell's background job ignores Ctrl-C, and the processes that tests interrupt would inherit that.
+# A shell's background job ignores Ctrl-C, and so would the processes that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 

@@ -4,6 +4,9 @@ from pathlib import Path
 
 import pytest
 
+# Its import closes all log handlers. Inside a test, absl's would take pytest's stderr with it.
+import submitit  # noqa: F401
+
 os.environ["WANDB_MODE"] = "disabled"
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # One cache for all tests and workers, apart from the user's own.

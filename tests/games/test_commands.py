@@ -4,6 +4,7 @@ import pty
 import re
 import subprocess
 import sys
+from statistics import fmean
 
 import pytest
 
@@ -26,11 +27,16 @@ def test_the_games_learn(lab, setting, flags, least):
 
 
 @pytest.mark.parametrize("reference", ["hidden", "hidden_detached", "meaning"])
-@pytest.mark.parametrize("setting", ["symbolic", "linear"])
-def test_pressure_raises_the_correlation_in_either_game(lab, setting, reference):
-    flags = [f"--topo_reference {reference} --updates_per_epoch 100 --ct {ct}" for ct in (0, 5)]
-    free, pressed = (folder.lines()[-1] for folder in lab.train_many(setting, flags, "ct"))
-    assert pressed["topo_pearson"] > free["topo_pearson"] + 0.05
+@pytest.mark.parametrize(
+    ("setting", "world", "strength"), [("symbolic", "", 5), ("linear", "--n_values 5,5,5,5", 1)]
+)
+def test_pressure_raises_the_correlation_in_either_game(lab, setting, world, strength, reference):
+    common = f"{world} --topo_reference {reference} --updates_per_epoch 100 --kl 0.01"
+    flags = [
+        f"{common} --ct {ct} --random_seed {seed}" for ct in (0, strength) for seed in range(4)
+    ]
+    rho = [folder.lines()[-1]["topo_pearson"] for folder in lab.train_many(setting, flags, "ct")]
+    assert fmean(rho[4:]) > fmean(rho[:4]) + 0.05, rho
 
 
 @pytest.mark.parametrize("channel", ["matrix", "permutation"])

@@ -29,13 +29,13 @@ QUICK = PAPER | {
 # let the convolutions learn what the noise would drown. Each epoch ends with one.
 COMPOSITIONAL = QUICK | {
     "lr": 2e-3,
-    "n_epochs": 5,
-    "updates_per_epoch": 2000,
+    "receiver_layers": 0,
+    "n_epochs": 7,
+    "updates_per_epoch": 1400,
     "noise": 0.25,
-    "noise_warmup": 2000,
-    "noise_cycle": [1500, 500],
-    "kl": 0.005,
-    "noise_kl": 0.2,
+    "noise_warmup": 2800,
+    "noise_cycle": [950, 450],
+    "noise_kl": 0.38,
     "eval_messages": "sample",
 }
 

@@ -29,7 +29,7 @@ def noise(axes: Axes) -> None:
     axes.plot(paper["value"], paper["mean"], "--", color=GREY, label="Published, Shapes3D")
     for name, colour, label in [("symbolic", BLUE, "Symbolic"), ("images", ORANGE, "Rendered")]:
         curve(axes, pd.read_csv(HERE / f"noise_{name}.csv"), "noise", "topsim", colour, label)
-    axes.set(title="Channel noise", xlabel="noise", ylabel="topsim", ylim=(0.5, 1))
+    axes.set(title="Channel noise", xlabel="noise", ylabel="topsim")
 
 
 def pressure(axes: Axes) -> None:
@@ -38,7 +38,7 @@ def pressure(axes: Axes) -> None:
     axes.plot(paper["ct"], paper["test_acc"], "--", color=GREY, label="Published, best 3 of 6")
     ours = pd.read_csv(HERE / "pressure_linear4.csv").query("ct != 1e-6")
     curve(axes, ours, "ct", "acc_attr", BLUE, "X(50, 2), all")
-    axes.set(title="Topographic pressure", xlabel="ct", ylabel="test acc_attr", ylim=(0.5, 1))
+    axes.set(title="Topographic pressure", xlabel="ct", ylabel="test acc_attr")
 
 
 def recipe(axes: Axes) -> None:
@@ -48,7 +48,7 @@ def recipe(axes: Axes) -> None:
         ranks = np.arange(1, len(runs) + 1)
         axes.plot(ranks, sorted(runs["topsim"]), "o", color=colour, markersize=4, label=label)
     axes.set(title="Our recipe, on rendered images", xlabel="seeds, sorted", ylabel="topsim")
-    axes.set(xticks=[1, 10, 20], ylim=(0.5, 1.01))
+    axes.set(xticks=[1, 10, 20])
 
 
 if __name__ == "__main__":
@@ -56,5 +56,6 @@ if __name__ == "__main__":
     figure, panels = plt.subplots(1, 3, figsize=(10, 3.1), layout="constrained")
     for draw, axes in zip((noise, pressure, recipe), panels, strict=True):
         draw(axes)
+        axes.set_ylim(0.45, 1.01)
         axes.legend(frameon=False, loc="lower right" if draw is recipe else "lower left")
     figure.savefig(HERE.parent / "images" / "results.png", dpi=140)

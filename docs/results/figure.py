@@ -1,6 +1,5 @@
 """Draw docs/images/results.png from the CSV files beside this one: python docs/results/figure.py"""
 
-from importlib.resources import files
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -8,34 +7,41 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from compolab.experiments.report.figures.style import COLOURS, GREY, draw_estimates
+from compolab.experiments.reproduce.published import Published, noise_table, pressure_table
 from compolab.experiments.statistics import mean_interval
 
 HERE = Path(__file__).parent
-PUBLISHED = files("compolab.experiments.reproduce") / "reference"
-BLUE, ORANGE, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#666666"
+BLUE, ORANGE, GREEN = COLOURS[:3]
 
 
 def curve(axes: Axes, runs: pd.DataFrame, x: str, y: str, colour: str, label: str) -> None:
-    levels = sorted(set(runs[x]))
-    mean, low, high, seeds = zip(
-        *(mean_interval(runs[y][runs[x] == level]) for level in levels), strict=True
-    )
-    axes.plot(levels, mean, "o-", color=colour, markersize=4, label=f"{label}, {seeds[0]} seeds")
-    axes.fill_between(levels, low, high, color=colour, alpha=0.15, linewidth=0)
+    means = {str(level): mean_interval(values) for level, values in runs.groupby(x)[y]}
+    label = f"{label}, {runs['seed'].nunique()} seeds"
+    draw_estimates(axes, list(means), means, colour, markersize=4, label=label)
+
+
+def published_curve(axes: Axes, rows: list[Published], x: str, label: str) -> None:
+    levels = [float(row.options[x]) for row in rows]
+    axes.plot(levels, [row.estimate.value for row in rows], "--", color=GREY, label=label)
 
 
 def noise(axes: Axes) -> None:
-    paper = pd.read_csv(PUBLISHED / "noise_tables.csv").query("table == 1 and metric == 'topo'")
-    axes.plot(paper["value"], paper["mean"], "--", color=GREY, label="Published, Shapes3D")
+    paper = [row for row in noise_table(1) if row.metric == "topsim"]
+    published_curve(axes, paper, "noise", "Published, Shapes3D")
     for name, colour, label in [("symbolic", BLUE, "Symbolic"), ("images", ORANGE, "Rendered")]:
         curve(axes, pd.read_csv(HERE / f"noise_{name}.csv"), "noise", "topsim", colour, label)
     axes.set(title="Channel noise", xlabel="noise", ylabel="topsim")
 
 
 def pressure(axes: Axes) -> None:
-    row = "listener == 'linear' and n_values == 50 and vocab_size == 10 and max_len == 4"
-    paper = pd.read_csv(PUBLISHED / "pressure_table4.csv").query(f"{row} and ct != 1e-6")
-    axes.plot(paper["ct"], paper["test_acc"], "--", color=GREY, label="Published, best 3 of 6")
+    setting = {"receiver": "linear", "n_values": "50", "vocab_size": "10", "max_len": "4"}
+    paper = [
+        row
+        for row in pressure_table(4)
+        if setting.items() <= row.options.items() and float(row.options["ct"]) != 1e-6
+    ]
+    published_curve(axes, paper, "ct", "Published, best 3 of 6")
     ours = pd.read_csv(HERE / "pressure_linear4.csv").query("ct != 1e-6")
     curve(axes, ours, "ct", "acc_attr", BLUE, "X(50, 2), all")
     axes.set(title="Topographic pressure", xlabel="ct", ylabel="test acc_attr")

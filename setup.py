@@ -1,10 +1,11 @@
-"""Builds the fused convolution, once per instruction set. The rest is in pyproject.toml."""
+"""Builds the fused kernels, once per instruction set. The rest is in pyproject.toml."""
 
 import platform
 
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
+PARTS = ("convolution", "layers", "softmax", "adam")
 VARIANTS = {"baseline": []}  # SSE2 on x86-64, NEON on ARM64
 if platform.machine() == "x86_64":
     VARIANTS["avx2"] = ["-mavx2", "-mfma"]
@@ -12,7 +13,7 @@ if platform.machine() == "x86_64":
 
 
 class BuildInTurn(build_ext):
-    """The variants share one object file's name, so they can't be built in parallel."""
+    """The variants share their object files' names, so they can't be built in parallel."""
 
     def build_extensions(self) -> None:
         self.parallel = None
@@ -24,7 +25,8 @@ setup(
     ext_modules=[
         Extension(
             f"compolab.kernels._{name}",
-            sources=["compolab/kernels/convolution.c"],
+            sources=[f"compolab/kernels/{part}.c" for part in PARTS],
+            libraries=["m"],
             depends=["compolab/kernels/vectors.h"],
             extra_compile_args=["-O2", "-g0", "-fwrapv", "-ffp-contract=fast", *flags],
             py_limited_api=True,

@@ -1,35 +1,67 @@
 """Scoring the language at each validation."""
 
-import math
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
+from rich.table import Table
 from torch import Tensor
 
-from compolab import senders
+from callbacks.population import agreement, ask_each
 from compolab.engine import Callback, Interaction
-from compolab.errors import InputError
-from compolab.files import strict_json
-from compolab.interactions import UNDEFINED, Eos, Meanings, read_language, rows_by_run, summarise
-from compolab.metrics.summary import language_metrics
+from compolab.engine.interactions import (
+    RHO,
+    SENT_BY_EACH,
+    Eos,
+    read_language,
+    rows_by_run,
+    summarise,
+)
+from compolab.engine.meanings import Meanings, given_meanings, guess_meanings
+from compolab.engine.messages import EOS
+from compolab.engine.senders import parts_of
+from compolab.engine.taps import log_sent, senders_of
+from compolab.errors import InputError, print_notes
+from compolab.files.writing import strict_json
+from compolab.metrics.summary import LOGGED, Choice, choose_metrics, language_metrics
+
+
+class Languages(NamedTuple):
+    """Meanings (N, A), and the ids (N, L) that each sender gives them."""
+
+    meanings: np.ndarray
+    messages: list[np.ndarray]
+    eos: int | None
 
 
 class CompositionalityLogger(Callback):
     """Adds topsim, posdis and the other language metrics to each validation's logs.
 
-    It scores the message sent, and stores that in each interaction beside the one received.
+    It scores the message sent, and stores that in each interaction beside the one received. In a
+    population each metric is the mean over the senders, and `agreement` is added.
 
     Args:
         meanings: "labels", "sender_input", or a function from the interaction to (N, A) integers.
             By default, whichever of the two holds attributes or their one-hots.
         eos: The symbol that ends a message, or None. By default the sender tells.
         echo: Whether to print a JSON line. By default, only if no other callback prints one.
+        metrics: Names of metrics, and functions of (meanings, messages), in a list or under their
+            keys in a dict. A function gets (N, A) integers and N arrays of ids, cut at `eos`.
+            The default has `length_entropy` too, if messages can differ in length.
     """
 
     def __init__(
-        self, meanings: Meanings = None, *, eos: Eos = "auto", echo: bool | None = None
+        self,
+        meanings: Meanings = None,
+        *,
+        eos: Eos = "auto",
+        echo: bool | None = None,
+        metrics: Choice = LOGGED,
     ) -> None:
         self.meanings, self.eos, self.echo = meanings, eos, echo
+        self._metrics = choose_metrics(metrics)
+        self._may_add_length, self._is_first = metrics is LOGGED, True
         self._game: Any = None
         self._others: list[Any] = []
 
@@ -37,10 +69,7 @@ class CompositionalityLogger(Callback):
         super().on_train_begin(trainer_instance)
         if trainer_instance.validation_data is None:
             raise InputError("CompositionalityLogger needs a trainer with validation_data")
-        game = trainer_instance.game
-        self._game = (
-            game.module if isinstance(game, torch.nn.parallel.DistributedDataParallel) else game
-        )
+        self._game = trainer_instance.game
         self._others = [other for other in trainer_instance.callbacks if other is not self]
         # Loggers see only what is added before their turn.
         trainer_instance.callbacks = [self, *self._others]
@@ -48,35 +77,60 @@ class CompositionalityLogger(Callback):
     def on_batch_end(
         self, logs: Interaction, loss: Tensor, batch_id: int, is_training: bool = True
     ) -> None:
-        senders.log_sent(self._game, logs)
+        if not is_training and len(senders := senders_of(self._game)) > 1:
+            logs.aux_input = (logs.aux_input or {}) | {SENT_BY_EACH: ask_each(senders, logs)}
+        log_sent(self._game, logs)
 
     def on_epoch_end(self, loss: float, logs: Interaction, epoch: int) -> None:
-        _set_aside_undefined(logs)
+        _skip_batches_without_rho(logs)
 
     def on_validation_end(self, loss: float, logs: Interaction, epoch: int) -> None:
-        sender = getattr(self._game, "sender", None)
-        known_eos = self.eos == "auto" and sender is not None and senders.appends_eos(sender)
-        meanings, messages, eos = read_language(
-            logs, self.meanings, senders.EOS if known_eos else self.eos
-        )
+        _skip_batches_without_rho(logs)
+        meanings, languages, eos = self.read(logs)
+        if self._is_first:
+            self._begin(logs, eos)
         if (runs := rows_by_run(logs)) is not None:
-            each = [language_metrics(meanings[rows], messages[rows], eos) for rows in runs]
+            each = [
+                language_metrics(meanings[rows], languages[0][rows], eos, self._metrics)
+                for rows in runs
+            ]
             for name in each[0]:
                 logs.aux[name] = torch.tensor([[run[name] for run in each]], dtype=torch.float64)
             return
 
-        scores = language_metrics(meanings, messages, eos)
-        for name, score in scores.items():
-            logs.aux[name] = torch.tensor([] if math.isnan(score) else [score], dtype=torch.float64)
-        _set_aside_undefined(logs)
+        each = [language_metrics(meanings, messages, eos, self._metrics) for messages in languages]
+        scores = {name: sum(sender[name] for sender in each) / len(each) for name in each[0]}
+        if len(languages) > 1:
+            scores["agreement"] = agreement(meanings, languages, eos)
+        logs.aux |= {name: torch.tensor([x], dtype=torch.float64) for name, x in scores.items()}
         line = summarise(loss, logs, epoch)
         if self._echoes():
             print(strict_json(line), flush=True)
         for callback in self._others:
+            if hasattr(progress := getattr(callback, "progress", None), "info_table"):
+                _widen_table(progress, logs.aux)
             # EGG's wandb logger doesn't read `aux`. It commits these with its own values.
             if hasattr(callback, "log_to_wandb") and self.trainer.distributed_context.is_leader:
-                ours = [name for name in (*scores, "topo_pearson") if name in logs.aux]
+                ours = [name for name in (*scores, RHO) if name in logs.aux]
                 callback.log_to_wandb({name: line[name] for name in ("epoch", *ours)})
+
+    def read(self, logs: Interaction) -> Languages:
+        """What a validation's interaction holds, as it is scored."""
+        senders = senders_of(self._game)
+        has_eos = self.eos == "auto" and senders and all(parts_of(s).eos == EOS for s in senders)
+        meanings, messages, eos = read_language(logs, self.meanings, EOS if has_eos else self.eos)
+        by_each = (logs.aux_input or {}).get(SENT_BY_EACH)
+        languages = [messages] if by_each is None else list(by_each.numpy().swapaxes(0, 1))
+        return Languages(meanings, languages, eos)
+
+    def _begin(self, logs: Interaction, eos: int | None) -> None:
+        """The first validation fixes the keys, since EGG's loggers need the same ones each time."""
+        self._is_first = False
+        has_lengths = self.eos == "auto" and "length" in logs.aux
+        if self._may_add_length and (eos is not None or has_lengths):
+            self._metrics = choose_metrics([*LOGGED, "length_entropy"])
+        if self.meanings is None and given_meanings(logs.aux_input) is None:
+            print_notes([f"the metrics take the meanings from `{guess_meanings(logs)[0]}`"])
 
     def _echoes(self) -> bool:
         if self.echo is not None:
@@ -87,8 +141,18 @@ class CompositionalityLogger(Callback):
         )
 
 
-def _set_aside_undefined(logs: Interaction) -> None:
-    """For an entry without values, EGG's console logger would print NaN, which isn't JSON."""
-    if empty := [name for name, values in logs.aux.items() if not values.numel()]:
-        setattr(logs, UNDEFINED, empty)
-        logs.aux = {name: values for name, values in logs.aux.items() if name not in empty}
+def _widen_table(progress: Any, names: Iterable[str]) -> None:
+    """EGG's `ProgressBarLogger` would put a late column's numbers beside earlier rows."""
+    table = progress.info_table
+    headers = [column.header for column in table.columns]
+    if table.rows and (new := [name for name in names if name not in headers]):
+        wider = Table(*headers, *new)
+        for row, *cells in zip(table.rows, *(c.cells for c in table.columns), strict=False):
+            wider.add_row(*cells, style=row.style)
+        progress.info_table = wider
+
+
+def _skip_batches_without_rho(logs: Interaction) -> None:
+    """A stack logs NaN for them, which would spoil the mean that other callbacks take."""
+    if RHO in logs.aux:
+        logs.aux[RHO] = logs.aux[RHO].double().nanmean(0, keepdim=True)

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from compolab.engine import Callback, Interaction
-from compolab.files import append_line, strict_json
-from compolab.interactions import summarise
+from compolab.engine.interactions import summarise
+from compolab.files.writing import append_line, strict_json
 
 
 class JsonLog(Callback):

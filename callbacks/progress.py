@@ -1,7 +1,6 @@
 """A live display of training, for a terminal."""
 
 import math
-from operator import length_hint
 from typing import Any
 
 from rich.console import Console, Group
@@ -11,7 +10,8 @@ from rich.table import Table
 from torch import Tensor
 
 from compolab.engine import Callback, Interaction
-from compolab.interactions import summarise
+from compolab.engine.batches import batches_per_epoch
+from compolab.engine.interactions import summarise
 
 SHOWN = ("loss", "acc", "acc_attr", "acc_noisy", "topsim", "posdis", "topo_pearson")
 RECENT = 8
@@ -27,6 +27,7 @@ class ProgressDisplay(Callback):
 
     def __init__(self, n_epochs: int, run: int | None = None) -> None:
         self.n_epochs, self.run = n_epochs, run
+        self.shown = list(SHOWN)
         console = Console(stderr=True)
         self._bar = Progress(*Progress.get_default_columns(), TimeElapsedColumn(), console=console)
         self._task = self._bar.add_task("training", total=n_epochs)
@@ -36,7 +37,7 @@ class ProgressDisplay(Callback):
 
     def on_train_begin(self, trainer_instance: Any) -> None:
         super().on_train_begin(trainer_instance)
-        per_epoch = length_hint(trainer_instance.train_data)
+        per_epoch = batches_per_epoch(trainer_instance)
         self._batch_share = 1 / per_epoch if per_epoch else 0.0
         self._bar.reset(self._task, completed=trainer_instance.start_epoch)
         self._live.start()
@@ -53,7 +54,7 @@ class ProgressDisplay(Callback):
 
     def on_validation_end(self, loss: float, logs: Interaction, epoch: int) -> None:
         self._records = [*self._records, summarise(loss, logs, epoch, self.run)][-RECENT:]
-        names = [name for name in SHOWN if any(name in record for record in self._records)]
+        names = [name for name in self.shown if any(name in record for record in self._records)]
         table = Table("epoch", *names, box=None)
         for record in self._records:
             values = (record.get(name, math.nan) for name in names)

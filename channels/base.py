@@ -22,6 +22,8 @@ class Channel(nn.Module, ABC):
     """
 
     _levels: Tensor
+    times_set = 0
+    """How often `noise` was set, by which a schedule tells others' changes from its own."""
 
     def __init__(self, vocab_size: int, noise: Noise, *, draws: Draws | None = None) -> None:
         super().__init__()
@@ -36,6 +38,19 @@ class Channel(nn.Module, ABC):
     def corrupt(self, symbols: Tensor) -> Tensor:
         """Draw errors for one-hot or relaxed symbols: (..., V) -> (..., V)."""
 
+    def corrupt_ids(self, ids: Tensor) -> Tensor:
+        """The same errors for ids. A channel may define a way that spares the one-hots."""
+        return self.corrupt(nn.functional.one_hot(ids, self.vocab_size).float()).argmax(-1)
+
+    def is_current(self, shortcut: str) -> bool:
+        """Whether the method `shortcut` holds, or a subclass has since changed how errors arise."""
+        for kind in (self, *type(self).__mro__):
+            if shortcut in vars(kind):
+                return True
+            if vars(kind).keys() & {"corrupt", "forward"}:
+                break
+        return False
+
     def forward(self, message: Tensor) -> Tensor:
         """Corrupt ids of any shape, or one-hot or relaxed symbols (..., V)."""
         if not message.is_floating_point():
@@ -43,8 +58,8 @@ class Channel(nn.Module, ABC):
                 return message
             if message.is_cpu and ((message < 0) | (message >= self.vocab_size)).any():
                 raise InputError(f"the message has ids outside vocab_size {self.vocab_size}")
-            symbols = nn.functional.one_hot(message.long(), self.vocab_size).float()
-            return self.corrupt(symbols).argmax(-1).to(message.dtype)
+            corrupt = type(self) if self.is_current("corrupt_ids") else Channel
+            return corrupt.corrupt_ids(self, message.long()).to(message.dtype)
         self.check_width(message)
         return message if self.silent else self.corrupt(message)
 
@@ -58,6 +73,7 @@ class Channel(nn.Module, ABC):
         if not ((levels >= 0) & (levels <= 1)).all():
             raise InputError(f"noise must be between 0 and 1, not {noise}")
         self._noise, self._silent = noise, not levels.any()
+        self.times_set += 1
         self._levels = levels.to(self._levels)
 
     @property

@@ -34,6 +34,9 @@ class ErasureNoise(Channel):
         blank = torch.arange(symbols.shape[-1], device=symbols.device) == self.blank
         return torch.where(self.hits(symbols), blank.to(symbols), symbols)
 
+    def corrupt_ids(self, ids: Tensor) -> Tensor:
+        return ids.masked_fill(self.hits(ids.unsqueeze(-1)).view_as(ids), self.blank)
+
     def _widen(self, symbols: Tensor) -> Tensor:
         missing = self.blank + 1 - symbols.shape[-1]
         return torch.nn.functional.pad(symbols, (0, missing)) if missing > 0 else symbols

@@ -1,13 +1,17 @@
 """Noise by a stochastic matrix (Kuciński et al. 2021, appendix C.1)."""
 
+from functools import lru_cache
 from typing import Any, Self
 
 import torch
 from torch import Tensor
 
 from channels.base import Channel, Draws, Noise
+from compolab.engine.messages import EOS
 from compolab.errors import InputError
-from compolab.senders import EOS
+from compolab.stacked.symbols import softmax
+
+MAX_TABLE = 128  # Up to this vocabulary, a product with E costs less than its closed form.
 
 
 class MatrixNoise(Channel):
@@ -20,12 +24,12 @@ class MatrixNoise(Channel):
     tensor([0.9000, 0.0500, 0.0500])
     """
 
-    _errors: Tensor
+    _errors: Tensor | None
+    """E, or None if errors are uniform, which needs no (V, V) table."""
 
     def __init__(self, vocab_size: int, noise: Noise, *, draws: Draws | None = None) -> None:
         super().__init__(vocab_size, noise, draws=draws)
-        errors = (1 - torch.eye(vocab_size)) / (vocab_size - 1)
-        self.register_buffer("_errors", errors, persistent=False)
+        self.register_buffer("_errors", None, persistent=False)
 
     @classmethod
     def from_matrix(cls, matrix: Any, noise: Noise = 1.0, *, draws: Draws | None = None) -> Self:
@@ -40,22 +44,70 @@ class MatrixNoise(Channel):
         self.check_width(logits)
         if self.silent:
             return logits.log_softmax(-1)
-        sent = logits.softmax(-1)
-        errors = (_without_eos(self._errors) if protect_eos else self._errors).to(sent)
-        received = sent.lerp((sent @ errors).to(sent), self.level(sent).to(sent))
+        sent = softmax(logits)
+        received = sent.lerp(self._mistaken(sent, protect_eos), self.level(sent).to(sent))
         return received.clamp_min(torch.finfo(received.dtype).tiny).log()
 
     def corrupt(self, symbols: Tensor) -> Tensor:
         """Multiply each symbol by its own matrix, whose rows are one-hot draws from those of W."""
         draws, level = self.uniform(symbols), self.level(symbols)
+        rows = torch.arange(self.vocab_size, device=symbols.device)
+        if _are_plain_one_hots(symbols):  # Only the row of the symbol sent matters.
+            rows = symbols.argmax(-1, keepdim=True)
+            draws, symbols = draws.gather(-1, rows), torch.ones_like(rows, dtype=symbols.dtype)
         # A draw below the level, divided by it, is uniform again, and picks the error.
-        picks = (draws / level).nan_to_num().clamp_max(1 - 2**-24)
+        targets = torch.where(draws < level, self._pick_errors(rows, draws / level), rows)
+        return symbols.new_zeros(*symbols.shape[:-1], self.vocab_size).scatter_add_(
+            -1, targets, symbols
+        )
+
+    def corrupt_ids(self, ids: Tensor) -> Tensor:
+        """Two draws for each symbol, whatever the vocabulary: whether it errs, and how."""
+        hits, picks = self.hits(ids.unsqueeze(-1)).view_as(ids), self.uniform(ids)
+        if self._errors is not None:
+            return torch.where(hits, self._pick_errors(ids, picks), ids)
+        others = (picks * (self.vocab_size - 1)).long().clamp_max(self.vocab_size - 2)
+        return torch.where(hits, others + (others >= ids), ids)
+
+    def _mistaken(self, sent: Tensor, protect_eos: bool) -> Tensor:
+        """Probabilities (..., V) times E."""
+        size = self.vocab_size
+        if self._errors is None and size > MAX_TABLE:
+            if not protect_eos:
+                return (1 - sent) / (size - 1)
+            stop, words = sent[..., :1], sent[..., 1:]
+            return torch.cat([stop, ((1 - stop) / (size - 1)).expand_as(words)], dim=-1)
+        errors = _uniform_errors(size, sent.device) if self._errors is None else self._errors
+        return (sent @ (_without_eos(errors) if protect_eos else errors).to(sent)).to(sent)
+
+    def _pick_errors(self, sent: Tensor, picks: Tensor) -> Tensor:
+        """What ids become, by the row of E of each and a uniform draw of each."""
+        picks = picks.nan_to_num().clamp_max(1 - 2**-24)
+        if self._errors is None:
+            others = self.vocab_size - 1
+            bounds = (picks.new_ones(others) / others).cumsum(0)
+            errors = torch.searchsorted(bounds / bounds[-1], picks.contiguous(), right=True)
+            return errors + (errors >= sent)
+        # Row i's bounds are moved to [i, i + 1], so that one search serves all rows.
         bounds = self._errors.to(picks).cumsum(1)
-        by_row = picks.reshape(-1, self.vocab_size).T.contiguous()
-        errors = torch.searchsorted(bounds / bounds[:, -1:], by_row, right=True)
-        unchanged = torch.arange(self.vocab_size, device=symbols.device)
-        targets = torch.where(draws < level, errors.T.reshape(symbols.shape), unchanged)
-        return torch.zeros_like(symbols).scatter_add(-1, targets, symbols)
+        starts = torch.arange(self.vocab_size, device=picks.device)[:, None]
+        bounds = ((bounds / bounds[:, -1:]).double() + starts).flatten()
+        found = torch.searchsorted(bounds, (picks.double() + sent).contiguous(), right=True)
+        return found - sent * self.vocab_size
+
+
+@lru_cache(maxsize=16)
+def _uniform_errors(size: int, device: torch.device) -> Tensor:
+    with torch.inference_mode(False):
+        return (1 - torch.eye(size, device=device)) / (size - 1)
+
+
+def _are_plain_one_hots(symbols: Tensor) -> bool:
+    """True only without gradient, and on the CPU, where looking makes no device wait."""
+    if symbols.requires_grad or not symbols.is_cpu or not symbols.numel():
+        return False
+    count = symbols.numel() // symbols.shape[-1]
+    return bool(symbols.count_nonzero() == count and (symbols.amax(-1) == 1).all())
 
 
 def stochastic_matrix(matrix: Any) -> Tensor:

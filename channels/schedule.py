@@ -1,13 +1,13 @@
 """Changing the noise during training (Kuciński et al. 2021, appendix D.3)."""
 
 from collections.abc import Sequence
-from operator import length_hint
 from typing import Any
 
 from torch import Tensor
 
 from channels.base import Channel
 from compolab.engine import Callback, Interaction
+from compolab.engine.batches import batches_done
 from compolab.errors import InputError
 
 
@@ -15,6 +15,7 @@ class NoiseSchedule(Callback):
     """Holds the channel at `start` for the first `warmup` batches, then at its own level.
 
     With `cycle=(on, off)` it then alternates: `on` batches at its own level, `off` at `start`.
+    Whatever `channel.noise` is set to meanwhile becomes the channel's own level.
     """
 
     def __init__(
@@ -29,7 +30,7 @@ class NoiseSchedule(Callback):
         if cycle is not None and not (len(cycle) == 2 and min(cycle) >= 1):
             raise InputError(f"cycle must be two numbers of batches from 1 up, not {cycle}")
         self.channel, self.warmup, self.start, self.cycle = channel, warmup, start, cycle
-        self._final = channel.noise
+        self._own_level, self._times_set = channel.noise, channel.times_set
         self._batches_done = 0
         self.is_on = self._is_on(0)
         """Whether the channel is at its own level, for whatever should change with it."""
@@ -37,10 +38,7 @@ class NoiseSchedule(Callback):
     def on_train_begin(self, trainer_instance: Any) -> None:
         super().on_train_begin(trainer_instance)
         if trainer_instance.start_epoch:
-            per_epoch = length_hint(trainer_instance.train_data)
-            if not per_epoch:
-                raise InputError("to resume a noise schedule, train_data must have a length")
-            self._batches_done = trainer_instance.start_epoch * per_epoch
+            self._batches_done = batches_done(trainer_instance, self)
 
     def on_epoch_begin(self, epoch: int) -> None:
         self._set_for(self._batches_done)
@@ -62,6 +60,9 @@ class NoiseSchedule(Callback):
 
     def _set_for(self, batch: int) -> None:
         self.is_on = self._is_on(batch)
-        level = self._final if self.is_on else self.start
+        if self.channel.times_set != self._times_set:
+            self._own_level = self.channel.noise
+        level = self._own_level if self.is_on else self.start
         if level is not self.channel.noise:
             self.channel.noise = level
+        self._times_set = self.channel.times_set

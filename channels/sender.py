@@ -8,14 +8,26 @@ from torch import Tensor, nn
 from channels.base import Channel
 from channels.chain import Chain
 from channels.matrix import MatrixNoise
-from compolab import senders
+from compolab.engine.messages import (
+    EOS,
+    as_ids,
+    join_steps,
+    message_of,
+    shifted,
+    with_last_step,
+    with_message,
+    without_last_step,
+)
+from compolab.engine.senders import Parts, parts_of
+from compolab.engine.taps import Tap, tap_of
+from compolab.engine.wrapper import Wrapper
 from compolab.errors import InputError
-from compolab.senders import EOS
-from compolab.wrapper import Wrapper
 
 
 class NoisySender(Wrapper):
     """Any EGG sender, whose messages pass through `channel`.
+
+    For a sender inside a wrapper that raises its ids, the channel has the inner vocabulary.
 
     Args:
         when: "before" sampling, on the logits, is the paper's main form and needs `MatrixNoise`.
@@ -23,12 +35,12 @@ class NoisySender(Wrapper):
             that isn't recurrent, if the channel allows it, and "after" otherwise.
         eos: "protect" lets noise neither make nor destroy an EOS. "corrupt" lets it do both, but
             for the EOS that the sender appends. "none" is for messages without EOS. "auto" is
-            "protect" for EGG's recurrent senders, and "none" otherwise.
+            "protect" for a sender with an EOS, and "none" otherwise.
         in_eval: Whether noise applies in evaluation. There it always acts on the chosen symbols,
             because noise on logits vanishes under argmax.
     """
 
-    own_attributes = ("channel", "when", "eos", "in_eval", "tap")
+    own_attributes = ("channel", "when", "eos", "in_eval", "tap", "parts")
 
     def __init__(
         self,
@@ -44,84 +56,111 @@ class NoisySender(Wrapper):
             raise InputError(f'when must be "auto", "before" or "after", not {when!r}')
         if eos not in ("auto", "protect", "corrupt", "none"):
             raise InputError(f'eos must be "auto", "protect", "corrupt" or "none", not {eos!r}')
-        already_noisy = senders.tap_of(sender) is not None
-        if already_noisy and when == "before":
+        self._follows_noise = tap_of(sender) is not None
+        if self._follows_noise and when == "before":
             raise InputError('when="before" must be the first noise that a sender gets')
-        if not already_noisy:
-            _check_vocabulary(sender, channel)
-        recurrent = senders.appends_eos(sender)
-        on_logits = isinstance(channel, MatrixNoise) and senders.logits_module(sender) is not None
-        if when == "before" and not on_logits:
-            raise InputError(
-                'when="before" needs MatrixNoise, and a sender whose `agent` gives the logits'
-            )
-        if when == "auto":
-            suits = on_logits and senders.is_gumbel(sender) and not (recurrent or already_noisy)
-            when = "before" if suits else "after"
-        self.channel = channel
-        self.when = when
-        self.eos = eos if eos != "auto" else "protect" if recurrent else "none"
-        self.in_eval = in_eval
-        self.tap = senders.Tap()
+        self.parts, self.channel, self.in_eval, self.tap = parts_of(sender), channel, in_eval, Tap()
+        self._asked_when, self._asked_eos = when, eos
+        self._settle()
+
+    def _settle(self) -> None:
+        """Resolve "auto". If the sender is in a wrapper, this is redone after its first message."""
+        parts, channel, when, eos = self.parts, self.channel, self._asked_when, self._asked_eos
+        self._is_settled, self._shift = parts.is_known, parts.shift
+        first = next((part for part in channel.modules() if isinstance(part, Channel)), None)
+        size = None if first is None or self._follows_noise else first.vocab_size
+        if size and parts.vocab_size and parts.is_known and size != parts.vocab_size:
+            # Ids don't show their vocabulary, so a channel alone can't tell that it is too large.
+            may_raise_ids = parts.logits_layer is None and eos == "protect"
+            if size != parts.vocab_size + (parts.shift or may_raise_ids):
+                spoken = parts.vocab_size
+                raise InputError(f"the channel has vocab_size {size}, but the sender {spoken}")
+            # It has the vocabulary of the raised ids, in which symbol 0 must stay unused.
+            self._shift, eos = 0, "protect" if eos == "auto" else eos
+
+        obstacle = _obstacle_to_noisy_logits(channel, parts)
+        if when == "before" and obstacle:
+            raise InputError(f'when="before" needs {obstacle}')
+        suits = parts.is_gumbel and not (obstacle or parts.stepwise or self._follows_noise)
+        self.when = when if when != "auto" else "before" if suits else "after"
+        self.eos = eos if eos != "auto" else "none" if parts.eos is None else "protect"
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        if self.training and self.when == "before" and not self.channel.silent:
+        # A frozen sender takes the argmax even in training, and would shrug off noisy logits.
+        on_logits = self.when == "before" and self.training and self.parts.core.training
+        if on_logits and not self.channel.silent:
             return self._sample_from_noisy_logits(*args, **kwargs)
-        output = self.wrapped(*args, **kwargs)
-        sent = self.tap(_message_of(output))
-        received = self._transmit(sent) if self.training or self.in_eval else self._pad(sent)
+        output = self._speak(*args, **kwargs)
+        sent = self.tap(message_of(output))
+        received = self.transmit(sent) if self.training or self.in_eval else self._pad(sent)
         # REINFORCE's log-probability and entropy stay those of what the sender chose.
-        return (received, *output[1:]) if isinstance(output, tuple) else received
+        return with_message(output, received)
+
+    def transmit(self, symbols: Tensor) -> Tensor:
+        """Ids (..., L) or symbols (..., L, V), through the channel and the rule for EOS."""
+        if self._shift:  # No symbol is an EOS then, and the channel must not make one.
+            words = without_last_step(symbols) if self.parts.appends else symbols
+            received = shifted(self.channel(shifted(words, -self._shift)), self._shift)
+            return with_last_step(received, self._pad(symbols)) if self.parts.appends else received
+        received = self.channel(symbols)
+        if received is symbols or self.eos == "none":
+            return received
+        sent = self._pad(symbols)
+        if self.eos == "protect":
+            return _restore_eos(sent, received)
+        return with_last_step(without_last_step(received), sent) if self.parts.appends else received
+
+    def _speak(self, *args: Any, **kwargs: Any) -> Any:
+        with self.parts.watching():
+            output = self.wrapped(*args, **kwargs)
+        if not self._is_settled:
+            self._settle()
+        if not (self.parts.is_announced or getattr(self.channel, "silent", False)):
+            self.parts.announce()
+        return output
 
     def _sample_from_noisy_logits(self, *args: Any, **kwargs: Any) -> Any:
         """The message "sent" is then what the same random numbers make of the clean logits."""
-        channel, logits_module = self.channel, senders.logits_module(self.wrapped)
-        assert isinstance(channel, MatrixNoise) and logits_module is not None
-        steps = []
+        channel, parts, logits_layer = self.channel, self.parts, self.parts.logits_layer
+        assert isinstance(channel, MatrixNoise) and logits_layer is not None
+        clean, steps = [], []
 
         def add_noise(_module: nn.Module, _input: Any, logits: Tensor) -> Tensor:
+            clean.append(logits)
             if self.tap.wanted:
-                steps.append(senders.preview(self.wrapped, logits))
-            return channel.logits(logits, protect_eos=self.eos == "protect")
+                steps.append(parts.preview(logits))
+            return channel.logits(logits, protect_eos=self.eos == "protect" and not parts.shift)
 
-        with logits_module.register_forward_hook(add_noise):
-            output = self.wrapped(*args, **kwargs)
-        if steps and senders.appends_eos(self.wrapped):
-            self.tap(torch.stack([*steps, _message_of(output)[:, -1]], dim=1))
-        elif steps:
-            self.tap(steps[0])
+        with parts.opened(), logits_layer.register_forward_hook(add_noise):
+            output = self._speak(*args, **kwargs)
+        if not clean:
+            raise InputError('the sender never called its `logits_layer`: use when="after"')
+        received = message_of(output)
+        if self.when == "after":  # The first message has shown that a wrapper rewrites it.
+            self.tap(received)
+            return output
+        if steps:
+            sent = join_steps(steps, received)
+            sent = shifted(sent if received.is_floating_point() else as_ids(sent), parts.shift)
+            self.tap(with_last_step(sent, received) if parts.appends else sent)
+        if "logits" in getattr(output, "_fields", ()):
+            return output._replace(logits=join_steps(clean, received))
         return output
-
-    def _transmit(self, sent: Tensor) -> Tensor:
-        """Ids (B, L) or symbols (B, L, V), through the channel and the rule for EOS."""
-        received = self.channel(sent)
-        if received is sent or self.eos == "none":
-            return received
-        sent = self._pad(sent)
-        if self.eos == "protect":
-            return _restore_eos(sent, received)
-        if not senders.appends_eos(self.wrapped):
-            return received
-        return torch.cat([received[:, :-1], sent[:, -1:]], dim=1)
 
     def _pad(self, sent: Tensor) -> Tensor:
         """Make room for a blank that lies beyond the sender's vocabulary."""
-        width = max(getattr(part, "blank", 0) + 1 for part in self.channel.modules())
+        width = max(getattr(part, "blank", 0) + 1 for part in self.channel.modules()) + self._shift
         if not sent.is_floating_point() or width <= sent.shape[-1]:
             return sent
         return nn.functional.pad(sent, (0, width - sent.shape[-1]))
 
 
-def _check_vocabulary(sender: nn.Module, channel: nn.Module) -> None:
-    """Ids don't show their vocabulary, so a channel alone can't tell that its own is too large."""
-    first = next((part for part in channel.modules() if isinstance(part, Channel)), None)
-    spoken = getattr(sender, "vocab_size", None)
-    if first is not None and spoken not in (None, first.vocab_size):
-        raise InputError(f"the channel has vocab_size {first.vocab_size}, but the sender {spoken}")
-
-
-def _message_of(output: Any) -> Tensor:
-    return output[0] if isinstance(output, tuple) else output
+def _obstacle_to_noisy_logits(channel: Channel | Chain, parts: Parts) -> str:
+    if not isinstance(channel, MatrixNoise) or parts.logits_layer is None:
+        return "MatrixNoise, and a sender that declares its `logits_layer`"
+    if not channel.is_current("logits"):
+        return f"{type(channel).__name__} to define `logits`, since it changes what errors do"
+    return ""
 
 
 def _restore_eos(sent: Tensor, received: Tensor) -> Tensor:

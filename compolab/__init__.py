@@ -1,3 +1,35 @@
-"""What the plugins stand on, and the tools around them. Importing this loads no torch."""
+"""What the plugins stand on, and the tools around them. docs/python.md describes these names.
+
+They load on first use, so importing this loads neither torch nor pandas.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from compolab.errors import InputError, SweepError
+    from compolab.experiments.report.frames import load_results
+    from compolab.experiments.report.making import make_report as report
+    from compolab.experiments.sweep.calling import sweep
 
 __version__ = "0.1.0"
+__all__ = ["InputError", "SweepError", "load_results", "report", "sweep"]
+
+_HOMES = {
+    "InputError": ("errors", "InputError"),
+    "SweepError": ("errors", "SweepError"),
+    "load_results": ("experiments.report.frames", "load_results"),
+    "report": ("experiments.report.making", "make_report"),
+    "sweep": ("experiments.sweep.calling", "sweep"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'compolab' has no attribute {name!r}")
+    module, attribute = _HOMES[name]
+    return getattr(import_module(f"compolab.{module}"), attribute)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

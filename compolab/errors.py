@@ -1,14 +1,19 @@
 """Mistakes of the user's, and how a command reports them."""
 
 import argparse
+import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
 
 class InputError(ValueError):
     """A bad flag, argument or file. The message is one line that names it and the fix."""
+
+
+class SweepError(RuntimeError):
+    """Some runs of a sweep crashed. The others have been trained."""
 
 
 class Parser(argparse.ArgumentParser):
@@ -30,10 +35,32 @@ def one_line_errors() -> Iterator[None]:
         _exit(2, f"error: {error}")
     except OSError as error:
         _exit(1, f"error: {error}")
-    except KeyboardInterrupt:
-        _exit(130, "interrupted")
+    except KeyboardInterrupt as interrupt:
+        print("interrupted", *getattr(interrupt, "__notes__", []), sep="\n", file=sys.stderr)
+        raise SystemExit(130) from None
+
+
+@contextmanager
+def going_on_with(command: Sequence[str]) -> Iterator[None]:
+    """Have Ctrl-C show the command that takes the work up again."""
+    try:
+        yield
+    except KeyboardInterrupt as interrupt:
+        interrupt.add_note(f"To go on, run:\n{shlex.join(command)}")
+        raise
+
+
+def print_notes(notes: Iterable[str]) -> None:
+    """Tell the user what was guessed, or may have been misread."""
+    for note in notes:
+        print(printable(f"note: {note}"), file=sys.stderr)
+
+
+def printable(text: str) -> str:
+    """`text` with its control characters spelt out, so that a file can't drive the terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def _exit(status: int, message: str) -> NoReturn:
-    print(" ".join(message.splitlines()), file=sys.stderr)
+    print(printable(" ".join(message.splitlines())), file=sys.stderr)
     raise SystemExit(status) from None

@@ -6,16 +6,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from compolab import runs
 from compolab.errors import InputError, Parser, one_line_errors
-from compolab.files import strict_json, write_bytes
-from compolab.runs import RunFolder
-from games.shared.display import say
-from games.shared.flags import probability, whole
-from games.shared.run import Run
-from games.shared.training import fast_cpu
-from games.shared.transmission import teach
-from games.trained import DEFINITIONS, TrainedRun
+from compolab.files import runs
+from compolab.files.runs import RunFolder
+from compolab.files.writing import strict_json, write_bytes
+from games.kinds import positive, probability, whole
+from games.runner.config import make_config
+from games.runner.display import say
+from games.runner.preparing import open_run
+from games.runner.resuming import starting_point
+from games.runner.training import fast_cpu
+from games.runner.transmission import teach
+from games.trained import load_run
 
 
 def main(params: Sequence[str]) -> None:
@@ -27,9 +29,11 @@ def main(params: Sequence[str]) -> None:
     parser.add_argument("--receivers", type=whole(1, 1000), default=3, help="how many (3)")
     parser.add_argument("--updates", type=whole(1), default=1000, help="for each (1000)")
     parser.add_argument("--every", type=whole(1), default=20, help="updates per validation (20)")
+    parser.add_argument("--lr", type=positive, help="theirs; by default the run's own")
     parser.add_argument("--target_acc", type=probability, help="by default the run's own")
     parser.add_argument("--dataset", help="where the run's own data file is, if it has moved")
     parser.add_argument("--data_dir", help="likewise")
+    parser.add_argument("--game", metavar="MODULE", help="needed for a run of your own game")
     with one_line_errors():
         flags = parser.parse_args(params)
         if flags.updates % flags.every:
@@ -43,20 +47,21 @@ def main(params: Sequence[str]) -> None:
 
 def _transmit(folder: RunFolder, flags: Any) -> None:
     with folder.locked():
-        trained = TrainedRun(folder.path)
+        trained = load_run(folder.path, flags.game)
         moved = {name: path for name in ("dataset", "data_dir") if (path := getattr(flags, name))}
-        if not moved.keys() <= trained.config["options"].keys():
-            raise InputError("--data_dir is for runs of the image game")
-        options = replace(trained._options, **moved)
-        run = Run.of(DEFINITIONS[trained.config["game"]], options, folder)
+        if unknown := moved.keys() - vars(trained.options).keys():
+            raise InputError(f"--{unknown.pop()} is no flag of {trained.spec.name}")
+        options = replace(trained.options, **moved, lr=flags.lr or trained.options.lr)
+        run = open_run(trained.spec, options, folder)
         if any(
-            run.config([], 0)[key] != trained.config[key] for key in ("dataset", "meanings_crc32")
+            make_config(run)[key] != trained.config[key] for key in ("dataset", "meanings_crc32")
         ):
-            raise InputError(f"--dataset {options.dataset} isn't what {folder.path} was trained on")
+            raise InputError(f"the game's --dataset isn't what {folder.path} was trained on")
         target = options.target_acc if flags.target_acc is None else flags.target_acc
         with fast_cpu(threads=1):
+            run = run.for_checkpoint(starting_point(run))
             lines = teach(
-                run, trained._game.sender, flags.receivers, flags.updates, flags.every, target
+                run, trained.game.sender, flags.receivers, flags.updates, flags.every, target
             )
         text = "".join(f"{strict_json(line)}\n" for line in lines)
         write_bytes(folder.path / runs.TRANSMISSION, text.encode())
@@ -66,7 +71,7 @@ def _transmit(folder: RunFolder, flags: Any) -> None:
         needed = line["updates_to_target"] or f"more than {flags.updates}"
         say(
             f"{folder.path} ({run.data.world.name}), receiver {line['receiver']}: {needed} updates "
-            f"to acc_attr {target:g}; {line['acc_attr']:.3f} at the end"
+            f"to an accuracy of {target:g}; {run.progress(line):.3f} at the end"
         )
 
 

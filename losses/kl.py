@@ -4,6 +4,8 @@ import math
 
 from torch import Tensor
 
+from compolab.stacked.symbols import log_softmax
+
 
 def kl_to_uniform(logits: Tensor) -> Tensor:
     """KL(uniform ‖ softmax(logits)) in nats: (..., V) -> (...).
@@ -12,4 +14,4 @@ def kl_to_uniform(logits: Tensor) -> Tensor:
     >>> kl_to_uniform(torch.tensor([0.9, 0.1]).log())
     tensor(0.5108)
     """
-    return -math.log(logits.shape[-1]) - logits.log_softmax(-1).mean(-1)
+    return -math.log(logits.shape[-1]) - log_softmax(logits).mean(-1)

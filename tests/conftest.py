@@ -23,6 +23,6 @@ def egg():
     except ImportError as error:
         if os.environ.get("REQUIRE_EGG") == "1":
             pytest.fail(f"REQUIRE_EGG=1, but EGG can't be imported: {error}")
-        pytest.skip("needs EGG: pip install '.[egg]'")
+        pytest.skip("needs EGG: the README says how to install it")
     core.init(params=["--random_seed=0", "--no_cuda"])
     return core

@@ -49,10 +49,16 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def _list_h5(path: Path) -> dict[str, StoredArray]:
+    """An array in a group is named as dSprites' npz names it: latents/classes, latents_classes."""
     with h5py.File(path, "r") as file:
+        items = dict(file.items())
+        for group in [item for item in items.values() if isinstance(item, h5py.Group)]:
+            items |= {f"{group.name[1:]}/{name}": item for name, item in group.items()}
         return {
-            name: StoredArray(item.shape or (), item.dtype, partial(_h5_blocks, path, name))
-            for name, item in file.items()
+            name.replace("/", "_"): StoredArray(
+                item.shape or (), item.dtype, partial(_h5_blocks, path, name)
+            )
+            for name, item in items.items()
             if isinstance(item, h5py.Dataset)
         }
 

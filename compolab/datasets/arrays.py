@@ -8,11 +8,12 @@ from PIL import Image
 
 from compolab.datasets.array_files import StoredArray, list_arrays
 from compolab.datasets.array_labels import read_labels
+from compolab.datasets.attribute_columns import notes_on
 from compolab.datasets.cache import cached_pixels, file_stamp
 from compolab.datasets.features import keep_features
 from compolab.datasets.images import ImageSet
 from compolab.datasets.pictures import MAX_SIDE, common_size, fit
-from compolab.errors import InputError
+from compolab.errors import InputError, print_notes
 
 _CHANNELS = (1, 3, 4)
 
@@ -26,6 +27,8 @@ def open_arrays(path: Path, features: Sequence[str] | None) -> ImageSet:
     images = arrays.pop(key)
     _check_images(path, images)
     world = keep_features(read_labels(path, arrays, images.shape[0]), features)
+    if features is None:
+        print_notes(f"{path}: {note}" for note in notes_on(world, "use --features"))
     stamp = (MAX_SIDE, file_stamp(path))
     return ImageSet(world, cached_pixels("arrays", path, stamp, _pixels(path, images), len(world)))
 

@@ -19,7 +19,7 @@ from rich.markup import escape
 from rich.progress import Progress
 
 from compolab.errors import InputError
-from compolab.files import replacing, write_bytes, write_json
+from compolab.files.writing import replacing, write_bytes, write_json
 
 FORMAT_VERSION = 1
 

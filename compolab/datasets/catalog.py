@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
+from compolab.datasets import NAMED_SETS
 from compolab.datasets.array_files import ARRAY_SUFFIXES
 from compolab.datasets.arrays import open_arrays
 from compolab.datasets.cache import cache_root, file_stamp
 from compolab.datasets.features import combinations
-from compolab.datasets.folders import TABLE_SUFFIXES, find_table, open_folder
+from compolab.datasets.folders import FILE_COLUMNS, TABLE_SUFFIXES, find_table, open_folder
 from compolab.datasets.images import ImageSet
 from compolab.datasets.obverter import open_obverter
 from compolab.datasets.rendered_obverter import open_rendered_obverter
@@ -17,8 +18,8 @@ from compolab.datasets.shapes3d import open_shapes3d
 from compolab.datasets.shapes3d_factors import DEFAULT_FEATURES, kept_values
 from compolab.datasets.world import World
 from compolab.errors import InputError
+from compolab.tables import read_table
 
-NAMED_SETS = ("rendered_shapes3d", "shapes3d", "rendered_obverter", "obverter")
 MAX_PER_COMBINATION = 10_000
 
 
@@ -41,6 +42,14 @@ def open_images(
     stamps = [file_stamp(path) for path in (source, data_dir) if isinstance(path, Path)]
     features = None if features is None else tuple(features)
     return _open(source, features, data_dir, per_combination, (cache_root(), *stamps))
+
+
+def names_images(dataset: str) -> bool:
+    """Whether `dataset` is for `open_images`, and not a file of attributes alone."""
+    path = Path(dataset).expanduser()
+    if dataset in NAMED_SETS or not path.is_file() or path.suffix.lower() in ARRAY_SUFFIXES:
+        return True
+    return _is_table(path) and not read_table(path).columns.keys().isdisjoint(FILE_COLUMNS)
 
 
 def symbolic_world(features: Sequence[str] | None = None) -> World:

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from compolab.datasets.attribute_columns import notes_on, read_attributes, without_row_numbers
 from compolab.datasets.cache import cached_pixels, file_stamp
 from compolab.datasets.features import check_features, keep_features
 from compolab.datasets.images import ImageSet
 from compolab.datasets.pictures import MAX_SIDE, read_pictures
-from compolab.errors import InputError
-from compolab.tables import Table, encode_attributes, read_table
+from compolab.datasets.world import World
+from compolab.errors import InputError, print_notes
+from compolab.tables import Table, read_table
 
 TABLE_SUFFIXES = (".csv", ".tsv")
 FILE_COLUMNS = ("file", "filename", "file_name", "path", "image")
@@ -38,19 +40,29 @@ def open_folder(path: Path, features: Sequence[str] | None, data_dir: Path | Non
     if file_column is None:
         found = ", ".join(map(repr, table.columns))
         raise InputError(f"{path} needs a column named 'file', but has only {found}")
-    name = f"file:{path.parent.name}/{path.name}"
     columns = [column for column in table.columns if column not in FILE_COLUMNS]
-    if features is not None:  # Other columns may then hold anything, such as notes.
-        features = [unicodedata.normalize("NFC", feature).lower() for feature in features]
-        check_features(name, features, columns)
-    world = replace(encode_attributes(table, features or columns), name=name)
-    world = keep_features(world, features)
+    world = _world(table, columns, features)
 
     root = data_dir or path.parent
     files = _listed_files(table, file_column, root)
     stamp = (MAX_SIDE, [file_stamp(file) for file in files])
     pictures = read_pictures({str(file): file for file in files})
     return ImageSet(world, cached_pixels("images", (path, root), stamp, pictures, len(files)))
+
+
+def _world(table: Table, columns: list[str], features: Sequence[str] | None) -> World:
+    name = f"file:{table.path.parent.name}/{table.path.name}"
+    if features is None:
+        columns = without_row_numbers(table, columns, "use --features")
+        world = keep_features(replace(read_attributes(table, columns), name=name), None)
+        table.notes.extend(notes_on(world, "use --features"))
+    else:  # Other columns may then hold anything, such as notes.
+        features = [unicodedata.normalize("NFC", feature).lower() for feature in features]
+        check_features(name, features, columns)
+        world = replace(read_attributes(table, features), name=name)
+        world = keep_features(world, list(world.attributes))
+    print_notes(f"{table.path}: {note}" for note in table.notes)
+    return world
 
 
 def _listed_files(table: Table, column: str, root: Path) -> list[Path]:

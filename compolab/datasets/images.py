@@ -1,5 +1,8 @@
 """Images with their meanings, served in batches on any device."""
 
+import zlib
+from functools import cached_property
+
 import numpy as np
 import torch
 
@@ -24,6 +27,12 @@ class ImageSet:
         height, width, channels = strips.shape[1:]
         self.image_shape: tuple[int, int, int] = (height * self._rows.shape[1], width, channels)
         self._resident: dict[torch.device, tuple[torch.Tensor, torch.Tensor]] = {}
+
+    @cached_property
+    def checksum(self) -> tuple[int, ...]:
+        """Changes when any pixel or meaning does. It reads all the strips, once."""
+        parts = (self._strips, self._rows, self.world.meanings)
+        return tuple(zlib.crc32(np.ascontiguousarray(part).data) for part in parts)
 
     def images(self, index: torch.Tensor) -> torch.Tensor:
         """Objects' numbers (...) -> uint8 images (..., H, W, C), on the device of `index`."""

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,12 @@ from compolab.errors import InputError
 URL = "https://storage.googleapis.com/3d-shapes/3dshapes.h5"
 
 _BLOCK = 1000
+_WAY_ROUND = f"put {URL} in a folder and pass it as --data_dir"
 
 
 def download() -> tuple[Iterator[tuple[np.ndarray, np.ndarray]], int]:
     """Prepare the set beside the caches, and read it."""
+    _check_array_record()
     data_dir = cache_root() / "tfds"
     with _one_line("download and prepare shapes3d"):
         from tensorflow_datasets.core.download import DownloadConfig
@@ -39,6 +42,7 @@ def download() -> tuple[Iterator[tuple[np.ndarray, np.ndarray]], int]:
 
 def read(data_dir: Path) -> tuple[Iterator[tuple[np.ndarray, np.ndarray]], int]:
     """Blocks of images with their factors' values, and the number of images."""
+    _check_array_record()
     task = f"read shapes3d from {data_dir}"
     with _one_line(task):
         source = _builder(data_dir).as_data_source(split="train")
@@ -55,6 +59,15 @@ def read(data_dir: Path) -> tuple[Iterator[tuple[np.ndarray, np.ndarray]], int]:
     return blocks(), count
 
 
+def _check_array_record() -> None:
+    """TFDS installs it on Linux alone, and misses it only after the download."""
+    if find_spec("tensorflow_datasets") and not find_spec("array_record"):
+        raise InputError(
+            "--dataset shapes3d can't use tensorflow-datasets without array_record, which that "
+            f"installs only on Linux: {_WAY_ROUND}"
+        )
+
+
 def _builder(data_dir: Path, **options: str) -> Any:
     from tensorflow_datasets.datasets.shapes3d.shapes3d_dataset_builder import Builder
 
@@ -63,14 +76,13 @@ def _builder(data_dir: Path, **options: str) -> Any:
 
 @contextmanager
 def _one_line(task: str) -> Iterator[None]:
-    way_round = f"put {URL} in a folder and pass it as --data_dir"
     try:
         with redirect_stdout(sys.stderr):  # TFDS prints, and stdout is for results.
             yield
     except ImportError as error:
         raise InputError(
-            f"--dataset shapes3d needs the extra [tfds] ({error}): install it, or {way_round}"
+            f"--dataset shapes3d needs the extra [tfds] ({error}): install it, or {_WAY_ROUND}"
         ) from None
     except Exception as error:  # TFDS, requests and array_record share no narrower base.
         cause = " ".join(str(error).split())[:300] or type(error).__name__
-        raise InputError(f"tensorflow-datasets can't {task} ({cause}): {way_round}") from None
+        raise InputError(f"tensorflow-datasets can't {task} ({cause}): {_WAY_ROUND}") from None

@@ -66,6 +66,7 @@ class Trainer:
     validation_data: Iterable[Sequence[Any]]
     callbacks: list[Callback]
     validation_freq: int = 1
+    optimizer_scheduler: Any = None
     start_epoch: int = 0
     should_stop: bool = False
 
@@ -75,6 +76,8 @@ class Trainer:
         for epoch in range(self.start_epoch + 1, n_epochs + 1):
             self._notify("on_epoch_begin", epoch)
             trained = self._play(self.train_data, training=True)
+            if self.optimizer_scheduler:
+                self.optimizer_scheduler.step()
             self._notify("on_epoch_end", *trained, epoch)
 
             validated: tuple[Any, Any] = (None, None)

@@ -23,15 +23,29 @@ else:
 
 __all__ = ["Callback", "Interaction", "choose_engine", "make_trainer"]
 
+# EGG's own requirements would make pip replace the user's torch.
+INSTALL_EGG = (
+    "pip install wandb editdistance && pip install --no-deps "
+    "git+https://github.com/facebookresearch/EGG@54eb11c6b4ba3d3171811378f7ad7a117fa93a97"
+)
+
+
+def require_egg(what: str) -> Any:
+    """`egg.core`, or an error that says how to install it."""
+    if core is None:
+        raise InputError(f"{what} needs EGG ({_import_failure}): {INSTALL_EGG}")
+    return core
+
 
 def choose_engine(requested: str, *, fp16: bool = False, update_freq: int = 1) -> str:
     """Resolve `--engine` to "egg" or "builtin", refusing what that engine can't do."""
-    if requested == "egg" and core is None:
-        raise InputError(f"--engine egg needs EGG ({_import_failure}): pip install '.[egg]'")
+    if requested == "egg":
+        require_egg("--engine egg")
     engine = "builtin" if core is None or requested == "builtin" else "egg"
     if engine == "builtin" and (fp16 or update_freq > 1):
         flag = "--fp16" if fp16 else "--update_freq"
-        raise InputError(f"{flag} needs EGG's trainer: install EGG and use --engine egg")
+        fix = INSTALL_EGG if core is None else "use --engine egg"
+        raise InputError(f"{flag} needs EGG's trainer: {fix}")
     # With these variables EGG would start NCCL, and every process would write the same folder.
     for variable in ("WORLD_SIZE", "SLURM_STEP_NUM_TASKS"):
         if os.environ.get(variable, "1") != "1":
@@ -50,6 +64,7 @@ def make_trainer(
     validation_data: Iterable[Sequence[Any]],
     callbacks: list[Callback],
     *,
+    scheduler: Any = None,
     validation_freq: int = 1,
     update_freq: int = 1,
     fp16: bool = False,
@@ -57,7 +72,7 @@ def make_trainer(
     """A trainer for `game`, on the device where the game is."""
     if engine == "builtin":
         return builtin.Trainer(
-            game, optimizer, train_data, validation_data, callbacks, validation_freq
+            game, optimizer, train_data, validation_data, callbacks, validation_freq, scheduler
         )
 
     # Trainer reads EGG's global options once. They are lent to it, and not set by `core.init`,
@@ -70,7 +85,7 @@ def make_trainer(
     try:
         with redirect_stdout(sys.stderr):
             return core.Trainer(
-                game, optimizer, train_data, validation_data=validation_data, callbacks=callbacks
+                game, optimizer, train_data, scheduler, validation_data, callbacks=callbacks
             )
     finally:
         core.util.common_opts = previous

@@ -6,11 +6,13 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy import stats
 
 RESAMPLES = 4000
 TAILS = (0.025, 0.975)
+# Of the sorted resamples. Reading between them is `np.quantile` at a fraction of its cost.
+_QUANTILES = np.linspace(0, 1, RESAMPLES)
 
 
 class Estimate(NamedTuple):
@@ -31,8 +33,24 @@ def mean_interval(values: ArrayLike) -> Estimate:
         return Estimate(float(values[0]) if n else math.nan, n=n)
     # Counting from the least value keeps the interval of equal values free of rounding.
     offsets = values - values[0]
-    low, high = values[0] + np.quantile(_resample_counts(n) @ offsets / n, TAILS)
+    means = np.sort(_resample_counts(n) @ offsets / n)
+    low, high = values[0] + np.interp(TAILS, _QUANTILES, means)
     return Estimate(float(values[0] + offsets.mean()), float(low), float(high), n)
+
+
+def mean_intervals(samples: np.ndarray) -> np.ndarray:
+    """`mean_interval` of each row, to the precision of a figure: (T, N) -> (T, 3)."""
+    n = samples.shape[1]
+    if n < 2 or np.isnan(samples).any():
+        return np.array([mean_interval(values)[:3] for values in samples])
+    least = samples.min(axis=1, keepdims=True)
+    offsets = np.sort(samples, axis=1) - least
+    scale = np.maximum(offsets[:, -1:], np.finfo(float).tiny)
+    # Partitioning 32-bit numbers at one rank is several times faster than `np.quantile`.
+    sums = np.matmul(offsets / scale, _resample_counts(n).T, dtype=np.float32)
+    ranks = (round(tail * (RESAMPLES - 1)) for tail in TAILS)
+    ends = np.transpose([np.partition(sums, rank, axis=1)[:, rank] for rank in ranks])
+    return least + np.c_[offsets.mean(axis=1), ends * scale / n]
 
 
 @lru_cache(maxsize=16)
@@ -67,9 +85,9 @@ def spearman(x: ArrayLike, y: ArrayLike) -> tuple[Estimate, float]:
     n = pairs.shape[1]
     if n < 4 or not np.ptp(pairs, axis=1).all():
         return Estimate(math.nan, n=n), math.nan
-    rho, p = map(float, stats.spearmanr(*pairs))
+    rho, p = map(float, scipy.stats.spearmanr(*pairs))
     if math.isclose(abs(rho), 1):  # The formula would claim certainty, from however few runs.
         return Estimate(rho, n=n), math.nan
     spread = math.sqrt((1 + rho**2 / 2) / (n - 3))
-    low, high = np.tanh(stats.norm.ppf(TAILS, math.atanh(rho), spread))
+    low, high = np.tanh(scipy.stats.norm.ppf(TAILS, math.atanh(rho), spread))
     return Estimate(rho, float(low), float(high), n), p

@@ -128,16 +128,6 @@ INLINE void convolve(vec sums[4][BLOCK], Row *bands, Filters u, long k, long x, 
 
 /* ---- The forward pass ---- */
 
-/* exp(x) = 2^n exp(r), with a polynomial for exp(r) - 1. NaN stays NaN. */
-INLINE vec elu(vec x) {
-    const float rounder = 0x1.8p23f + 127; /* adding it leaves n + 127 in the lowest bits */
-    vec clipped = smaller(larger(x, ZERO - 20.0f), ZERO);
-    vec n = clipped * 1.44269504f + rounder;
-    vec r = clipped - (n - rounder) * 0.693147181f, power = (vec)((ivec)n << 23);
-    vec p = (((r * 1.39336e-3f + 8.36915e-3f) * r + 4.166646e-2f) * r + 0.16666505f) * r + 0.5f;
-    return larger(power * ((p * r + 1.0f) * r) + (power - 1.0f), x);
-}
-
 /* Convolve and pool windows x and x + 1, for the filters from f on. As in torch, the first of
  * equal values wins. */
 INLINE void pool(vec *values, ivec choices[2], Row *bands, Filters u, const float *bias, long x,

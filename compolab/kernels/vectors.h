@@ -1,4 +1,4 @@
-/* All that convolution.c needs to know about the instruction set and the compiler. */
+/* Arithmetic on vectors, and all that depends on the instruction set and the compiler. */
 #include <stdint.h>
 #include <string.h>
 
@@ -25,6 +25,8 @@ enum { LANES = 4, BLOCK = 2 };
 typedef float vec __attribute__((vector_size(4 * LANES)));
 typedef int32_t ivec __attribute__((vector_size(4 * LANES)));
 static const vec ZERO = {0};
+static const union { int32_t all[16]; ivec first; } NUMBERS = {
+    {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}};
 
 /* Inlining and unrolling turn sizes into constants, and small arrays into registers. */
 #define INLINE static inline __attribute__((always_inline))
@@ -46,6 +48,7 @@ INLINE vec where(ivec mask, vec a, vec b) { return (vec)((((ivec)a ^ (ivec)b) & 
 #include <immintrin.h>
 INLINE vec larger(vec a, vec b) { return X86(max_ps)(a, b); }
 INLINE vec smaller(vec a, vec b) { return X86(min_ps)(a, b); }
+INLINE vec root(vec v) { return X86(sqrt_ps)(v); }
 
 /* A confident model's gradients hold denormals, for which x86 leaves its fast path. */
 INLINE unsigned flush_denormals(void) {
@@ -57,6 +60,10 @@ INLINE void restore_denormals(unsigned mode) { _mm_setcsr(mode); }
 #else
 INLINE vec larger(vec a, vec b) { return where(a > b, a, b); }
 INLINE vec smaller(vec a, vec b) { return where(a < b, a, b); }
+INLINE vec root(vec v) {
+    UNROLLED(i, LANES) v[i] = __builtin_sqrtf(v[i]);
+    return v;
+}
 INLINE unsigned flush_denormals(void) { return 0; }
 INLINE void restore_denormals(unsigned mode) { (void)mode; }
 #endif
@@ -75,7 +82,66 @@ INLINE float total(vec v) {
     return sum;
 }
 
+/* The first n floats at any address. The other lanes are zero. */
+INLINE vec load(const float *from, long n) {
+    vec v;
+    if (n >= LANES) return memcpy(&v, from, sizeof v), v;
+    ivec wanted = NUMBERS.first < (int32_t)n;
+#if defined(__AVX512F__)
+    return _mm512_maskz_loadu_ps(_mm512_movepi32_mask((__m512i)wanted), from);
+#elif defined(__AVX2__)
+    return _mm256_maskload_ps(from, (__m256i)wanted);
+#else
+    UNROLLED(i, LANES) v[i] = wanted[i] ? from[i] : 0;
+    return v;
+#endif
+}
+
+INLINE void store(float *to, vec v, long n) {
+    if (n >= LANES) memcpy(to, &v, sizeof v);
+    else UNROLLED(i, LANES - 1) if (i < n) to[i] = v[i];
+}
+
+/* Run the statement for each vector of n floats, of which `left` remain from i on. */
+#define EACH_VECTOR(i, n, ...) { \
+    long i = 0; \
+    for (const long left = LANES; i + LANES <= (n); i += LANES) __VA_ARGS__; \
+    for (const long left = (n) - i; i < (n); i += LANES) __VA_ARGS__; \
+}
+
+/* exp(x) = power * (1 + the result), where power is 2^n. For x within +-88; at -88, power is 0. */
+INLINE vec exp_parts(vec x, vec *power) {
+    const float rounder = 0x1.8p23f + 127; /* adding it leaves n + 127 in the lowest bits */
+    vec n = x * 1.44269504f + rounder, r = x - (n - rounder) * 0.693147181f;
+    vec p = (((r * 1.39336e-3f + 8.36915e-3f) * r + 4.166646e-2f) * r + 0.16666505f) * r + 0.5f;
+    *power = (vec)((ivec)n << 23);
+    return (p * r + 1.0f) * r;
+}
+
+INLINE vec exp_minus_one(vec x) {
+    vec power, rest = exp_parts(x, &power);
+    return power * rest + (power - 1.0f);
+}
+
+/* NaN stays NaN. */
+INLINE vec elu(vec x) { return larger(exp_minus_one(smaller(larger(x, ZERO - 20.0f), ZERO)), x); }
+
 INLINE void transpose(vec v[LANES]) {
+#if defined(__AVX2__) && !defined(__AVX512F__) /* where a zip across the halves is slow */
+    vec a[8], b[8];
+    UNROLLED(i, 4) {
+        a[2 * i] = _mm256_unpacklo_ps(v[2 * i], v[2 * i + 1]);
+        a[2 * i + 1] = _mm256_unpackhi_ps(v[2 * i], v[2 * i + 1]);
+    }
+    UNROLLED(half, 2) UNROLLED(i, 2) {
+        b[4 * half + 2 * i] = _mm256_shuffle_ps(a[4 * half + i], a[4 * half + i + 2], 0x44);
+        b[4 * half + 2 * i + 1] = _mm256_shuffle_ps(a[4 * half + i], a[4 * half + i + 2], 0xee);
+    }
+    UNROLLED(i, 4) {
+        v[i] = _mm256_permute2f128_ps(b[i], b[i + 4], 0x20);
+        v[i + 4] = _mm256_permute2f128_ps(b[i], b[i + 4], 0x31);
+    }
+#else
     UNROLLED(pass, __builtin_ctz(LANES)) {
         vec zipped[LANES];
         UNROLLED(i, LANES / 2) {
@@ -84,11 +150,12 @@ INLINE void transpose(vec v[LANES]) {
         }
         UNROLLED(i, LANES) v[i] = zipped[i];
     }
+#endif
 }
 
 /* Lane i gets n 32-bit words from `stride` * i bytes after `from`, or zeros if i >= count.
  * Here and below, n is a multiple of LANES. */
-static void to_lanes(vec *to, const void *from, long stride, long n, long count) {
+static inline void to_lanes(vec *to, const void *from, long stride, long n, long count) {
     FOR_STEP(j, n, LANES) {
         vec v[LANES];
         UNROLLED(i, LANES) {
@@ -101,7 +168,7 @@ static void to_lanes(vec *to, const void *from, long stride, long n, long count)
 }
 
 /* Each of the first `count` lanes becomes a row of n floats. */
-static void from_lanes(float *to, const vec *from, long n, long count) {
+static inline void from_lanes(float *to, const vec *from, long n, long count) {
     FOR_STEP(j, n, LANES) {
         vec v[LANES];
         UNROLLED(i, LANES) v[i] = from[j + i];

@@ -1,4 +1,4 @@
-"""Languages in npz files."""
+"""Languages in npz files, and arrays of any source as a table."""
 
 import zipfile
 import zlib
@@ -7,45 +7,34 @@ from pathlib import Path
 import numpy as np
 
 from compolab.errors import InputError
-from compolab.measure.corpus import (
-    COUNT,
-    Corpus,
-    Layout,
-    check_archive,
-    check_shape,
-    encode,
-    split_message,
-)
+from compolab.measure.corpus import COUNT, Layout, check_archive, check_shape
 from compolab.metrics.inputs import read_meanings, read_messages
 from compolab.tables import Table
 
 
-class _Arrays(Table):
-    def error(self, row: int, cause: str) -> InputError:
-        return InputError(f"{self.path}, index {row}: {cause}")
-
-
-def read_npz(path: Path, layout: Layout) -> Corpus:
+def read_npz(path: Path, layout: Layout) -> Table:
     """`messages` (N, L), with `meanings` (N, A) or an array per attribute, and perhaps `count`."""
-    arrays = _load(path, layout)
-    messages = arrays.pop(layout.message_column)
+    return as_table(path, _load(path, layout), layout.message_column)
+
+
+def as_table(path: Path, arrays: dict[str, np.ndarray], message: str) -> Table:
+    """(N,) and (N, K) arrays as text, so that they follow the rules of every other file."""
+    rows = len(arrays[message])
     for name, array in arrays.items():
-        if len(array) != len(messages):
-            raise InputError(f"{path} has {len(messages)} messages, but {len(array)} of {name!r}")
-    n_attributes = sum(array[0].size for name, array in arrays.items() if name != COUNT)
-    check_shape(path, len(messages), n_attributes, messages[0].size)
+        if len(array) != rows:
+            raise InputError(f"{path} has {rows} messages, but {len(array)} of {name!r}")
+    width = sum(array[0].size for name, array in arrays.items() if name not in (message, COUNT))
+    check_shape(path, rows, width, arrays[message][0].size)
 
     columns = {}
     for name, array in arrays.items():
-        if array[0].size == 1:
+        if name == message and array.ndim == 2:
+            columns[name] = list(map(str, array.tolist()))
+        elif array[0].size == 1:
             columns[name] = _as_text(array.reshape(-1))
         else:
             columns |= {f"{name}.{index}": _as_text(column) for index, column in enumerate(array.T)}
-    if messages.ndim == 1:
-        symbols = [split_message(text, layout.separator) for text in _as_text(messages)]
-    else:
-        symbols = [list(filter(None, _as_text(row))) for row in messages]
-    return encode(_Arrays(path, columns, list(range(len(messages)))), symbols, layout)
+    return Table(path, columns, list(range(rows)), unit="index")
 
 
 def _load(path: Path, layout: Layout) -> dict[str, np.ndarray]:
@@ -53,18 +42,17 @@ def _load(path: Path, layout: Layout) -> dict[str, np.ndarray]:
     check_archive(path, "an npz file")
     with np.load(path, allow_pickle=False) as file:
         keys = {key.lower(): key for key in file.files}
-        if layout.message_column == "message" and "messages" in keys:
+        is_default = layout.message_column == Layout.message_column
+        if is_default and "messages" in keys:
             keys["message"] = keys.pop("messages")
         if layout.message_column not in keys:
+            fix = ": name the messages with --message_column" if is_default else ""
             raise InputError(
-                f"{path} has no array {layout.message_column!r}, only {file.files}:"
-                " name the messages with --message_column"
+                f"{path} has no array {layout.message_column!r}, only {file.files}{fix}"
             )
-        if layout.attributes:
-            wanted = {name.partition(".")[0] for name in layout.attributes} | {*layout.attributes}
-        else:
-            wanted = {"meanings"} if "meanings" in keys else set(keys)
-        wanted |= {layout.message_column, COUNT}
+        attributes = layout.attributes or (["meanings"] if "meanings" in keys else keys)
+        wanted = {*attributes, *layout.group_by, *(test.column for test in layout.where)}
+        wanted |= {name.partition(".")[0] for name in wanted} | {layout.message_column, COUNT}
         arrays = {}
         for name in filter(wanted.__contains__, keys):
             try:
@@ -80,7 +68,8 @@ def _resolve(array: np.ndarray, is_message: bool) -> np.ndarray:
     if not array.size or not 1 <= array.ndim <= (2 if is_text else 3):
         raise InputError(f"expected a row per message, but its shape is {array.shape}")
     if is_text:
-        return array
+        is_bytes = array.dtype.kind == "S"
+        return np.char.decode(array, "utf-8", "backslashreplace") if is_bytes else array
     if array.dtype.kind not in "biuf" or np.isnan(array).any():
         raise InputError("expected words or numbers, with no NaN")
     if is_message:
@@ -91,9 +80,4 @@ def _resolve(array: np.ndarray, is_message: bool) -> np.ndarray:
 
 
 def _as_text(values: np.ndarray) -> list[str]:
-    return [
-        (
-            value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
-        ).strip()
-        for value in values.tolist()
-    ]
+    return [str(value).strip() for value in values.tolist()]

@@ -1,71 +1,140 @@
-"""What `compolab measure` tells people."""
+"""The report of `compolab measure` as a table for people, or as CSV."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Sequence
 from math import isnan
 from typing import Any
 
-import numpy as np
 from rich import box
 from rich.console import Console
 from rich.table import Table
+from rich.text import Text
 
-from compolab.measure.corpus import Corpus, Layout
-from compolab.metrics.language import END, Language
-from compolab.tables import plain_spelling
+from compolab.errors import printable
+from compolab.metrics.registry import METRICS
 
-_LOWER_IS_BETTER = ("conflict_count", "tree_reconstruction_error")
+Report = dict[str, Any]
+
+_HEADINGS = {"value": "value", "chance": "chance", "p_value": "p", "z": "z"}
+_SIZES = ("rows", "meanings", "messages")
+_METRICS_PER_TABLE = 3
+_LINE = 100
 
 
-def print_report(report: dict[str, Any]) -> None:
-    # Names come from the user's file, so nothing is read as markup or as a terminal's controls.
+def print_report(report: Report) -> None:
+    _print_reading(report)
+    fields = list(_HEADINGS) if report["permutations"] else ["value"]
+    if "groups" in report:
+        _print_groups(report["groups"], fields)
+    else:
+        rows = [
+            [_label(name), *(_number(result[field]) for field in fields)]
+            for name, result in report["metrics"].items()
+        ]
+        _print_table(["metric"], [_HEADINGS[field] for field in fields], rows)
+    _print_method(report)
+
+
+def print_csv(report: Report) -> None:
+    from compolab.experiments.report.sheets import to_csv
+
+    groups = report.get("groups") or [{"group": {}, **report}]
+    fields = list(_HEADINGS) if report["permutations"] else ["value"]
+    scores = [(name, field) for name in groups[0]["metrics"] for field in fields]
+    ours = [*_SIZES, *(name if field == "value" else f"{name}_{field}" for name, field in scores)]
+    header = [printable(f"group_{name}" if name in ours else name) for name in groups[0]["group"]]
+    rows = [
+        [
+            *map(printable, group["group"].values()),
+            *(group[size] for size in _SIZES),
+            *(group["metrics"][name][field] for name, field in scores),
+        ]
+        for group in groups
+    ]
+    print(to_csv([header + ours, *rows]), end="")
+
+
+def _print_reading(report: Report) -> None:
+    lines = [f"Data: {report['dataset']}"] if report["dataset"] else []
     attributes = ", ".join(f"{_shown(name)} ({n})" for name, n in report["attributes"].items())
-    if report["dataset"]:
-        print(f"Data: {_shown(report['dataset'])}")
+    meanings = f"{report['meanings']:,} meanings: {attributes}" if attributes else "no meanings"
+    languages = f" in {len(report['groups']):,} languages" if "groups" in report else ""
     eos = "" if report["eos"] is None else f", cut at {report['eos']!r}"
-    print(f"{report['rows']:,} rows, {report['meanings']:,} meanings: {attributes}")
-    print(
+    lines += [
+        f"{report['rows']:,} rows{languages}, {meanings}",
         f"{report['messages']:,} messages: vocabulary {report['vocab_size']:,},"
-        f" length up to {report['max_len']}{eos}"
-    )
-    fields = {"value": "value"}
-    if report["permutations"]:
-        fields |= {"chance": "chance", "p_value": "p"}
-    table = Table("metric", box=box.SIMPLE_HEAD)
-    for heading in fields.values():
-        table.add_column(heading, justify="right")
-    for key, result in report["metrics"].items():
-        cells = ("n/a" if isnan(result[field]) else f"{result[field]:z.3f}" for field in fields)
-        table.add_row(f"{key} (lower is better)" if key in _LOWER_IS_BETTER else key, *cells)
-    Console(width=100, highlight=False).print(table)
+        f" length up to {report['max_len']}{eos}",
+        "The first rows, as read:",
+    ]
+    for row in report["first_rows"]:
+        meaning = ", ".join(f"{name}={value}" for name, value in row["meaning"].items())
+        message = " ".join(map(repr, row["message"])) or "(empty)"
+        lines.append(f"  {_cut(meaning)} -> {_cut(message)}" if meaning else f"  {_cut(message)}")
+    print(*map(printable, lines), sep="\n")
+
+
+def _print_groups(groups: list[Report], fields: list[str]) -> None:
+    """Many metrics don't fit one line, so they come in several tables, with value and z alone."""
+    names = list(groups[0]["metrics"])
+    if len(names) > 1:
+        fields = [field for field in fields if field in ("value", "z")]
+    for start in range(0, len(names), _METRICS_PER_TABLE):
+        columns = [
+            (n, field) for n in names[start : start + _METRICS_PER_TABLE] for field in fields
+        ]
+        rows = [
+            [
+                *group["group"].values(),
+                f"{group['rows']:,}",
+                *(_number(group["metrics"][name][field]) for name, field in columns),
+            ]
+            for group in groups
+        ]
+        headings = [name if field == "value" else _HEADINGS[field] for name, field in columns]
+        _print_table(list(groups[0]["group"]), ["rows", *headings], rows)
+
+
+def _print_method(report: Report) -> None:
+    names = report.get("groups", [report])[0]["metrics"]
+    if any("topsim" in name for name in names):
+        options = report["topsim_options"]
+        parts = [options["correlation"].title(), f"{options['message_distance']} distance"]
+        parts += [f"{name} numeric" for name in options["numeric"]]
+        parts += [f"{name} circular ({turn:g})" for name, turn in options["circular"].items()]
+        print(printable(f"Topsim: {', '.join(parts)}."))
     if report["permutations"]:
         print(
-            f"Chance and p: {report['permutations']:,} permutations of the messages among the"
-            f" meanings, seed {report['seed']}.\n"
-            "Permuting can't change entropy or mutual information."
+            f"Chance, p and Mantel's z: {report['permutations']:,} permutations of the messages"
+            f" among the meanings, seed {report['seed']}.\n"
+            "z is n/a where permuting changes nothing."
         )
+
+
+def _print_table(
+    labels: Sequence[str], numbers: Sequence[str], rows: Iterable[Sequence[str]]
+) -> None:
+    # Names come from the user's file, so nothing is read as markup or as a terminal's controls.
+    table = Table(box=box.SIMPLE_HEAD)
+    for heading in labels:
+        table.add_column(Text(printable(heading)))
+    for heading in numbers:
+        table.add_column(heading, justify="right")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    # So wide that no number is ever cut to fit.
+    Console(width=10_000, highlight=False).print(table)
+
+
+def _label(name: str) -> str:
+    return f"{name} (lower is better)" if METRICS[name].lower_is_better else name
+
+
+def _number(value: float) -> str:
+    return "n/a" if isnan(value) else f"{value:z.3f}"
 
 
 def _shown(name: str) -> str:
     return name if name.isprintable() else repr(name)
 
 
-def doubts(corpus: Corpus, language: Language, layout: Layout) -> Iterator[str]:
-    """Signs that the file was read otherwise than the user meant."""
-    rows, length = len(corpus.meanings), language.messages.shape[1]
-    if corpus.symbols and layout.attributes is None and len(corpus.attributes) > 1 and rows > 3:
-        for name, values in zip(corpus.attributes, corpus.meanings.T, strict=True):
-            if (size := len(np.unique(values))) in (1, rows):
-                sign = "never varies" if size == 1 else "differs in every row"
-                yield f"{name!r} {sign}; if it is no attribute, use --attributes"
-    spellings: dict[str, str] = {}
-    for symbol in corpus.symbols:
-        if (first := spellings.setdefault(plain_spelling(symbol), symbol)) != symbol:
-            yield f"{first!r} and {symbol!r} count as different symbols"
-            break
-    if layout.separator is None and length == 1 and any(len(s) > 1 for s in corpus.symbols):
-        yield "every message is one symbol; to split it into characters, use --separator ''"
-    if layout.eos is None and corpus.eos is None and length > 1:
-        sizes = (language.messages != END).sum(axis=1)
-        last = language.messages[np.arange(len(sizes)), sizes - 1]
-        if len(last) > 1 and (last == last[0]).all():
-            yield "every message ends in the same symbol; if it marks the end, name it with --eos"
+def _cut(text: str) -> str:
+    return text if len(text) <= _LINE else f"{text[:_LINE]}..."

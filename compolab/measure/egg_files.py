@@ -6,11 +6,14 @@ from typing import Any
 
 import torch
 
+from compolab.engine.interactions import Eos, read_language
+from compolab.engine.meanings import Meanings, NoMeaningsError, given_meanings, guess_meanings
 from compolab.errors import InputError
-from compolab.interactions import Eos, read_language
-from compolab.measure.corpus import NO_EOS, Corpus, Layout, check_archive, check_shape
+from compolab.measure.arrays import as_table
+from compolab.measure.corpus import NO_EOS, Corpus, Layout, check_archive
+from compolab.measure.encoding import encode
 
-_KIND = "an interaction saved by EGG, and its name does not end in .csv, .tsv, .jsonl or .npz"
+_KIND = "an interaction saved by EGG, UTF-8 text or a file named .npz"
 # The classes that a file may name. All load as `_Fields`, so EGG need not be installed.
 _INTERACTION_CLASSES = (
     "egg.core.interaction.Interaction",
@@ -19,24 +22,56 @@ _INTERACTION_CLASSES = (
 
 
 class _Fields:
-    sender_input = receiver_input = labels = aux_input = message = message_length = None
+    message: Any = None
+    sender_input = receiver_input = labels = aux_input = message_length = None
+
+
+_FIELDS = {
+    "sender_input": "the sender's input",
+    "targets": "what the targets among the receiver's candidates have in common",
+    "labels": "the labels",
+}
 
 
 def read_interaction(path: Path, layout: Layout) -> Corpus:
-    logs = _load(path)
-    eos = _eos(layout.eos)
+    logs, eos = _load(path), _eos(layout.eos)
     try:
-        meanings, messages, end = read_language(logs, layout.meanings, eos)
+        meanings, messages, end = read_language(logs, _source(logs, layout), eos)
+        notes = _notes(logs, layout)
+    except NoMeaningsError:
+        others = [f"--meanings {field}" for field in _FIELDS if field != layout.meanings]
+        raise InputError(
+            f"{path}: can't tell the meanings, which must be integer attributes or their one-hots,"
+            f" and not the targets' positions: try {' or '.join(others)}, or --attributes '' to"
+            " score the messages alone"
+        ) from None
     except (ValueError, TypeError, AttributeError, IndexError) as error:
-        if "meanings=" in str(error):  # That advice is for callers in Python.
-            raise InputError(
-                f"{path}: can't tell the meanings, which must be integer attributes or their"
-                " one-hots: try --meanings labels or --meanings sender_input"
-            ) from None
         raise InputError(f"{path} holds no language to score: {error}") from None
-    check_shape(path, len(meanings), meanings.shape[1], messages.shape[1])
-    names = tuple(f"a{index}" for index in range(meanings.shape[1]))
-    return Corpus(names, meanings, messages, end, None if end is None else str(end))
+    if not len(messages):
+        raise InputError(f"{path} is empty")
+    arrays = {f"a{index}": values for index, values in enumerate(meanings.T)}
+    table = as_table(path, arrays | {layout.message_column: messages}, layout.message_column)
+    table.notes.extend(notes)
+    return encode(table, layout, known_eos=end)
+
+
+def _source(logs: _Fields, layout: Layout) -> Meanings:
+    if layout.attributes == []:
+        return lambda _: torch.zeros(len(logs.message), dtype=torch.long)
+    return layout.meanings
+
+
+def _notes(logs: _Fields, layout: Layout) -> list[str]:
+    """What was guessed, or else where the user's choice is at odds with the guess."""
+    if layout.attributes == [] or given_meanings(logs.aux_input) is not None:
+        return []
+    field, found = guess_meanings(logs)
+    if layout.meanings is None:
+        return [f"the meanings are {_FIELDS[field]}; --meanings names another field"]
+    doubted = found is None or (field != "labels" and logs.receiver_input is not None)
+    if layout.meanings == "labels" and doubted:
+        return ["the labels may only say where the targets are, which is no meaning"]
+    return []
 
 
 def _load(path: Path) -> _Fields:

@@ -18,7 +18,10 @@ from compolab.metrics.information import (
     message_entropy,
     mutual_information,
 )
+from compolab.metrics.length import length_entropy, mean_length, relative_length
+from compolab.metrics.segmentation import segment, segment_topsim
 from compolab.metrics.topographic import topsim
+from compolab.metrics.variation import entanglement, homonymy, synonymy, word_order_freedom
 
 __all__ = [
     "ChanceLevel",
@@ -28,9 +31,18 @@ __all__ = [
     "concept_best_matching",
     "conflict_count",
     "context_independence",
+    "entanglement",
+    "homonymy",
+    "length_entropy",
+    "mean_length",
     "message_entropy",
     "mutual_information",
     "posdis",
+    "relative_length",
+    "segment",
+    "segment_topsim",
+    "synonymy",
     "topsim",
     "tree_reconstruction_error",
+    "word_order_freedom",
 ]

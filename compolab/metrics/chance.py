@@ -1,6 +1,6 @@
 """What a metric gives a language with the same messages, attached to meanings at random."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import isnan, nan
@@ -9,29 +9,11 @@ from typing import Any
 import numpy as np
 
 from compolab.errors import InputError
-from compolab.metrics import concepts, disentanglement, information
 from compolab.metrics.counting import distinct_rows, renumber
 from compolab.metrics.inputs import check_count, read_meanings
-from compolab.metrics.language import Language
-from compolab.metrics.topographic import sampled, topsim, topsims
-
-Metric = Callable[..., float]
-
-_OF_LANGUAGE: dict[Metric, Metric] = {
-    concepts.concept_best_matching: concepts.concept_best_matching_of,
-    concepts.conflict_count: concepts.conflict_count_of,
-    concepts.context_independence: concepts.context_independence_of,
-    concepts.tree_reconstruction_error: concepts.tree_reconstruction_error_of,
-    disentanglement.bosdis: disentanglement.bosdis_of,
-    disentanglement.posdis: disentanglement.posdis_of,
-}
-# These don't look inside a meaning, so no permutation changes them.
-_UNCHANGED: dict[Metric, Metric] = {
-    information.adjusted_mutual_information: information.adjusted_mutual_information_of,
-    information.message_entropy: information.message_entropy_of,
-    information.mutual_information: information.mutual_information_of,
-}
-_LOWER_IS_BETTER = (concepts.conflict_count, concepts.tree_reconstruction_error)
+from compolab.metrics.language import Language, orders
+from compolab.metrics.registry import by_function
+from compolab.metrics.topographic import sampled, topsim
 
 
 @dataclass(frozen=True)
@@ -42,10 +24,15 @@ class ChanceLevel:
     """Its mean over the permutations."""
     p_value: float
     """The share of the permutations, and the language itself, that score at least as well."""
+    z = nan
+    """Mantel's z: (value − chance) ÷ the standard deviation over the permutations.
+
+    It is not a field, because programs unpack `astuple(result)` into three names.
+    """
 
 
 def chance_level(
-    metric: Metric,
+    metric: Callable[..., float],
     meanings: Any,
     messages: Any,
     *,
@@ -68,50 +55,36 @@ def chance_level(
         raise InputError(f"metric must be a function, such as topsim, not {metric!r}")
     if isinstance(metric, partial) and not metric.args:
         metric_options, metric = metric.keywords | metric_options, metric.func
-    if lower_is_better is None:
-        lower_is_better = metric in _LOWER_IS_BETTER
-    orders = partial(
-        _orders, check_count("permutations", permutations, 1), check_count("seed", seed, 0)
-    )
-    if metric is topsim or metric in _OF_LANGUAGE or metric in _UNCHANGED:
+    permutations, seed = check_count("permutations", permutations, 1), check_count("seed", seed, 0)
+    if known := by_function(metric):
         language = Language.read(meanings, messages, metric_options.pop("eos", None))
         if metric is topsim:
             max_rows = metric_options.pop("max_rows", None)
             language = sampled(language, max_rows, metric_options.pop("seed", seed))
-        scores = _built_in_scores(metric, language, orders(len(language.meanings)), metric_options)
+        scores = known.scores(language, language.permutations(permutations, seed), **metric_options)
     else:
         values, codes = renumber(read_meanings(meanings))
         distinct, index = distinct_rows(codes)
-        relabelled = (values[distinct[order[index]]] for order in orders(len(distinct)))
+        relabelled = (
+            values[distinct[order[index]]] for order in orders(len(distinct), permutations, seed)
+        )
         scores = [float(metric(rows, messages, **metric_options)) for rows in relabelled]
-    return _compare(scores[0], np.array(scores[1:]), lower_is_better)
+    if lower_is_better is None:
+        lower_is_better = known is not None and known.lower_is_better
+    return compare(scores, lower_is_better)
 
 
-def _orders(permutations: int, seed: int, size: int) -> Iterator[np.ndarray]:
-    """The identity, and then the random permutations."""
-    yield np.arange(size)
-    generator = np.random.default_rng(seed)
-    for _ in range(permutations):
-        yield generator.permutation(size)
-
-
-def _built_in_scores(
-    metric: Metric, language: Language, orders: Iterator[np.ndarray], options: dict[str, Any]
-) -> list[float]:
-    if metric is topsim:
-        return topsims(language, orders, **options)
-    if metric in _UNCHANGED:
-        return [_UNCHANGED[metric](language, **options)] * 2
-    return [_OF_LANGUAGE[metric](language.relabelled(order), **options) for order in orders]
-
-
-def _compare(value: float, permuted: np.ndarray, lower_is_better: bool) -> ChanceLevel:
+def compare(scores: Sequence[float], lower_is_better: bool) -> ChanceLevel:
+    """The first score, which is the language's own, against the others."""
+    value, permuted = scores[0], np.array(scores[1:])
     permuted = permuted[~np.isnan(permuted)]
     if isnan(value) or not len(permuted):
         return ChanceLevel(value, nan, nan)
     better = permuted < value if lower_is_better else permuted > value
     # Rounding must not split a tie.
     as_good = better | np.isclose(permuted, value, rtol=1e-9, atol=1e-12)
-    return ChanceLevel(
-        value, float(permuted.mean()), (1 + int(as_good.sum())) / (1 + len(permuted))
-    )
+    chance = float(permuted.mean())
+    result = ChanceLevel(value, chance, p_value=(1 + int(as_good.sum())) / (1 + len(permuted)))
+    if not np.allclose(permuted, chance, rtol=1e-9, atol=1e-12):
+        object.__setattr__(result, "z", (value - chance) / float(permuted.std()))
+    return result

@@ -74,7 +74,7 @@ def context_independence_of(language: Language) -> float:
 def concept_best_matching_of(language: Language) -> float:
     if not len(language.counts):
         return nan
-    lengths = (language.words != END).sum(axis=1)
+    lengths = language.lengths[language.message_index]
     most = language.counts @ lengths.clip(min=language.meanings.shape[1])
     return float(_best_matching(_concepts_by_symbols(language)) / most)
 

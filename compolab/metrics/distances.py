@@ -1,6 +1,6 @@
 """Distances in bulk. Each is a small integer code, so that pairs can be counted, not stored."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
 from typing import Self
@@ -14,6 +14,34 @@ from compolab.metrics.language import END, Language
 
 DistanceFunction = Callable[[np.ndarray, np.ndarray], float]
 MAX_CUSTOM_ITEMS = 5_000
+MESSAGE_DISTANCES = ("edit", "normalized_edit", "edit_over_longer", "hamming")
+
+
+@dataclass(frozen=True, eq=False)
+class Scale:
+    """The numbers behind the value ids of a numeric or circular attribute."""
+
+    numbers: np.ndarray
+    period: float | None = None
+
+    def distances(self, ids: np.ndarray) -> np.ndarray:
+        """(M, M), from 0 to 1: the difference ÷ the range, or the angle between ÷ half a turn."""
+        numbers = self.numbers[ids]
+        apart = abs(numbers[:, None] - numbers)
+        if self.period is None:
+            return apart / (np.ptp(numbers) or 1)
+        apart %= self.period
+        return np.minimum(apart, self.period - apart) / (self.period / 2)
+
+
+@dataclass(frozen=True)
+class Scales:
+    """A meaning distance that sums over attributes. One without a scale adds 1 if it differs."""
+
+    of_attributes: Sequence[Scale | None]
+
+
+MeaningDistance = str | DistanceFunction | Scales
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +58,10 @@ class Distance:
         return replace(self, items=np.asfortranarray(self.items[index]))
 
 
-def between_meanings(language: Language, kind: str | DistanceFunction) -> Distance:
+def between_meanings(language: Language, kind: MeaningDistance) -> Distance:
     """A distance over the language's M distinct meanings."""
+    if isinstance(kind, Scales):
+        return _scaled(language.values[language.meanings], kind)
     if callable(kind):
         return _custom(kind, list(language.values[language.meanings]), "meaning_distance")
     if kind == "hamming":
@@ -45,15 +75,14 @@ def between_messages(language: Language, kind: str | DistanceFunction) -> Distan
     if callable(kind):
         ids = [language.symbols[message[message != END] - 1] for message in messages]
         return _custom(kind, ids, "message_distance")
-    if kind == "hamming" or (kind in ("edit", "normalized_edit") and edit_is_hamming(language)):
+    if kind not in MESSAGE_DISTANCES:
+        names = ", ".join(map(repr, MESSAGE_DISTANCES))
+        raise InputError(f"message_distance must be {names} or a function, not {kind!r}")
+    if kind == "hamming" or edit_is_hamming(language):
         return _hamming(messages)
     if kind == "edit":
         return _edit(messages)
-    if kind == "normalized_edit":
-        return _normalized_edit(messages)
-    raise InputError(
-        f"message_distance must be 'edit', 'normalized_edit', 'hamming' or a function, not {kind!r}"
-    )
+    return _edit_over_length(language, np.add if kind == "normalized_edit" else _twice_the_longer)
 
 
 def edit_is_hamming(language: Language) -> bool:
@@ -86,18 +115,31 @@ def _edit(messages: np.ndarray) -> Distance:
     return Distance(text.astype(object), compare, np.arange(width + 1))
 
 
-def _normalized_edit(messages: np.ndarray) -> Distance:
-    """Edit distance ÷ the pair's mean length. A code holds the edits and the summed length."""
-    edit = _edit(messages)
-    lengths = (messages != END).sum(axis=1)
-    summed = np.arange(2 * messages.shape[1] + 1)
+def _edit_over_length(language: Language, twice_the_length: Callable[..., np.ndarray]) -> Distance:
+    """Edit distance ÷ a length of the pair. A code holds the edits and twice that length."""
+    edit, lengths = _edit(language.messages), language.lengths
+    doubled = np.arange(2 * language.messages.shape[1] + 1)
 
     def compare(these: np.ndarray, those: np.ndarray) -> np.ndarray:
         edits = edit.compare(edit.items[these], edit.items[those]).astype(np.int64)
-        return (edits * len(summed) + lengths[these, None] + lengths[those]).view(np.uint64)
+        divisors = twice_the_length(lengths[these, None], lengths[those])
+        return (edits * len(doubled) + divisors).view(np.uint64)
 
-    levels = 2 * edit.levels[:, None] / summed.clip(min=1)
-    return Distance(np.arange(len(messages)), compare, levels.ravel())
+    levels = 2 * edit.levels[:, None] / doubled.clip(min=1)
+    return Distance(np.arange(len(lengths)), compare, levels.ravel())
+
+
+def _twice_the_longer(these: np.ndarray, those: np.ndarray) -> np.ndarray:
+    return 2 * np.maximum(these, those)
+
+
+def _scaled(meanings: np.ndarray, scales: Scales) -> Distance:
+    total = np.zeros((len(meanings), len(meanings)))
+    for ids, scale in zip(meanings.T, scales.of_attributes, strict=True):
+        total += ids[:, None] != ids if scale is None else scale.distances(ids)
+    # Rounding error must not split a tie: 0.3 − 0.2 and 0.2 − 0.1 share a rank.
+    levels = np.unique(total.round(10, out=total))
+    return _looked_up(np.searchsorted(levels, total).astype(np.uint32), levels)
 
 
 def _custom(function: DistanceFunction, items: list[np.ndarray], name: str) -> Distance:
@@ -114,4 +156,8 @@ def _custom(function: DistanceFunction, items: list[np.ndarray], name: str) -> D
     table = np.empty((len(items), len(items)), dtype=np.uint32)
     upper = ~np.tri(len(items), k=-1, dtype=bool)
     table[upper] = table.T[upper] = codes
-    return Distance(np.arange(len(items)), lambda these, those: table[these][:, those], levels)
+    return _looked_up(table, levels)
+
+
+def _looked_up(table: np.ndarray, levels: np.ndarray) -> Distance:
+    return Distance(np.arange(len(table)), lambda these, those: table[these][:, those], levels)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from compolab.metrics.counting import tally
-from compolab.metrics.inputs import read_messages
 from compolab.metrics.language import Language
 
 
@@ -16,8 +15,7 @@ def message_entropy(messages: Any, eos: int | None = None) -> float:
     >>> message_entropy([[1, 0, 4], [1, 0, 5], [2, 2, 0], [2, 2, 0]], eos=0)
     1.0
     """
-    rows = len(read_messages(messages, eos)[0])
-    return message_entropy_of(Language.read(np.zeros(rows, dtype=int), messages, eos))
+    return message_entropy_of(Language.of_messages(messages, eos))
 
 
 def mutual_information(meanings: Any, messages: Any, eos: int | None = None) -> float:

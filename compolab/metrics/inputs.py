@@ -23,7 +23,7 @@ def read_meanings(meanings: Any) -> np.ndarray:
     if array.ndim == 3 and _is_binary(array) and (array.sum(axis=2) == 1).all():
         array = array.argmax(axis=2)
     elif array.ndim == 2 and array.dtype.kind == "f" and _is_binary(array):
-        array = _decode_joined_one_hots(array)
+        array = decode_joined_one_hots(array)
     if array.ndim > 2 or array.shape[1] > MAX_ATTRIBUTES:
         raise InputError(
             f"meanings of shape {array.shape} look like images, not like at most "
@@ -113,7 +113,7 @@ def as_array(data: Any) -> np.ndarray | None:
         return None
 
 
-def _decode_joined_one_hots(array: np.ndarray) -> np.ndarray:
+def decode_joined_one_hots(array: np.ndarray) -> np.ndarray:
     """(N, A) values, if the (N, ΣV) columns fall into A one-hot groups; else `array` itself."""
     ones = array.sum(axis=1)
     if not array.any() or (ones != ones[0]).any():

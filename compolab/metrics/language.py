@@ -1,5 +1,6 @@
 """A language reduced to its distinct rows: the form that every metric works on."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -59,6 +60,17 @@ class Language:
             symbols=symbols,
         )
 
+    @classmethod
+    def of_messages(cls, messages: Any, eos: int | None = None) -> Self:
+        """A language with a single meaning, for the metrics that need none."""
+        rows = len(read_messages(messages, eos)[0])
+        return cls.read(np.zeros(rows, dtype=int), messages, eos)
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        """(S,): each distinct message's number of symbols."""
+        return (self.messages != END).sum(axis=1)
+
     @cached_property
     def concepts(self) -> np.ndarray:
         """(R, A): each row's concepts, the pairs of attribute and value, numbered from 0."""
@@ -69,6 +81,9 @@ class Language:
     def words(self) -> np.ndarray:
         """(R, L): each row's message."""
         return self.messages[self.message_index]
+
+    def permutations(self, count: int, seed: int) -> Iterator[np.ndarray]:
+        return orders(len(self.meanings), count, seed)
 
     def relabelled(self, permutation: np.ndarray) -> Self:
         """The language in which all that was said of meaning m is said of `permutation[m]`."""
@@ -103,6 +118,14 @@ class Language:
             message_index=message_index,
             counts=counts[kept],
         )
+
+
+def orders(size: int, count: int, seed: int) -> Iterator[np.ndarray]:
+    """The identity, and then `count` random permutations."""
+    yield np.arange(size)
+    generator = np.random.default_rng(seed)
+    for _ in range(count):
+        yield generator.permutation(size)
 
 
 def _trim(messages: np.ndarray) -> np.ndarray:

@@ -59,6 +59,31 @@ def count_pairs(
     return [one.total() for row in tallies for one in row]
 
 
+def correlate_all(
+    x: Distance, rows: np.ndarray, y: Distance, counts: np.ndarray, self_pairs: bool, ranked: bool
+) -> list[float]:
+    """The correlation of y with x for each of B orders at once. (B, R) `rows` index x's items."""
+    weights = np.outer(counts, counts) - (0 if self_pairs else np.diag(counts))
+    first, second = weights.nonzero()
+    weights = weights[first, second] / weights.sum()
+
+    def centred(distance: Distance, index: np.ndarray) -> np.ndarray:
+        table = distance.levels[distance.compare(distance.items, distance.items)]
+        levels, codes = np.unique(table, return_inverse=True)
+        codes = codes.reshape(table.shape)[index[:, first], index[:, second]]
+        if ranked:
+            codes += len(levels) * np.arange(len(index))[:, None]
+            tied = np.bincount(codes.ravel(), np.tile(weights, len(index)))
+            levels = tied.cumsum() - tied / 2
+        values = levels[codes].astype(float)
+        values[np.ptp(values, axis=1) == 0] = nan
+        return values - (values @ weights)[:, None]
+
+    xs, [ys] = centred(x, rows), centred(y, np.arange(len(counts))[None])
+    scale = np.sqrt((xs * xs) @ weights * ((ys * ys) @ weights))
+    return (xs @ (ys * weights) / scale).clip(-1, 1).tolist()
+
+
 class _Tally:
     def __init__(self, x: Distance, y: Distance) -> None:
         self.x_levels, self.y_levels = x.levels, y.levels

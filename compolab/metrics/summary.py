@@ -1,18 +1,77 @@
 """The metrics that a run logs, from one reading of its language."""
 
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from compolab.metrics.concepts import conflict_count_of, context_independence_of
-from compolab.metrics.disentanglement import bosdis_of, posdis_of
+import numpy as np
+
+from compolab.errors import InputError
+from compolab.metrics import registry
 from compolab.metrics.distances import between_meanings, between_messages, edit_is_hamming
-from compolab.metrics.information import message_entropy_of
+from compolab.metrics.inputs import read_meanings, read_messages
 from compolab.metrics.language import Language
 from compolab.metrics.pairs import count_pairs
 
+OwnMetric = Callable[[np.ndarray, list[np.ndarray]], float]
+"""A user's function of (N, A) meanings and N messages, each an array of ids cut at its end."""
+Choice = Iterable[str | OwnMetric] | Mapping[str, str | OwnMetric]
+Chosen = Mapping[str, registry.Metric | OwnMetric]
 
-def language_metrics(meanings: Any, messages: Any, eos: int | None = None) -> dict[str, float]:
-    """Each metric by its JSON key. Conflicts are counted on each meaning's commonest message."""
+LOGGED = (
+    "topsim",
+    "topsim_hamming",
+    "posdis",
+    "bosdis",
+    "conflict_count",
+    "context_independence",
+    "entropy",
+)
+_LOG_FIELDS = ("mode", "epoch", "loss")
+
+
+def choose_metrics(choice: Choice) -> Chosen:
+    """Each metric under its key in the log: a mapping's key, or else the metric's own name."""
+    if isinstance(choice, str) or not isinstance(choice, Iterable):
+        raise InputError(f"metrics must be a list or a dict of names and functions, not {choice!r}")
+    named = choice.items() if isinstance(choice, Mapping) else ((_name(m), m) for m in choice)
+    chosen: dict[str, registry.Metric | OwnMetric] = {}
+    for name, metric in named:
+        if name in chosen or name in _LOG_FIELDS:
+            raise InputError(f"the log already has {name!r}: give that metric another name")
+        if callable(metric):
+            chosen[name] = registry.by_function(metric) or metric
+        else:
+            chosen[name] = registry.by_name(metric)
+    return chosen
+
+
+def language_metrics(
+    meanings: Any, messages: Any, eos: int | None = None, metrics: Chosen | None = None
+) -> dict[str, float]:
+    """Each of the chosen metrics by its key, or else each of `LOGGED`."""
+    metrics = choose_metrics(LOGGED) if metrics is None else metrics
     language = Language.read(meanings, messages, eos)
+    scores = _both_topsims(language, metrics)
+    for name, metric in metrics.items():
+        if not isinstance(metric, registry.Metric):
+            scores[name] = _own_score(name, metric, meanings, messages, eos)
+        elif name not in scores:
+            scores[name] = metric.run(language)[0]
+    return {name: scores[name] for name in metrics}
+
+
+def _name(metric: str | OwnMetric) -> str:
+    name = metric if isinstance(metric, str) else getattr(metric, "__name__", "")
+    if callable(metric) and not name.isidentifier():
+        raise InputError(f"{metric!r} has no name to log it by: pass metrics={{'name': function}}")
+    return name or repr(metric)
+
+
+def _both_topsims(language: Language, metrics: Chosen) -> dict[str, float]:
+    """Topsim is the slowest metric, and its two forms can share one pass over the pairs."""
+    names = ("topsim", "topsim_hamming")
+    if any(metrics.get(name) is not registry.METRICS[name] for name in names):
+        return {}
     kinds = ["hamming"] if edit_is_hamming(language) else ["edit", "hamming"]
     pairs = count_pairs(
         [between_meanings(language, "hamming").take(language.meaning_index)],
@@ -20,12 +79,17 @@ def language_metrics(meanings: Any, messages: Any, eos: int | None = None) -> di
         language.counts,
         self_pairs=False,
     )
-    return {
-        "topsim": pairs[0].spearman(),
-        "topsim_hamming": pairs[-1].spearman(),
-        "posdis": posdis_of(language),
-        "bosdis": bosdis_of(language),
-        "conflict_count": conflict_count_of(language.commonest()),
-        "context_independence": context_independence_of(language),
-        "entropy": message_entropy_of(language),
-    }
+    return {"topsim": pairs[0].spearman(), "topsim_hamming": pairs[-1].spearman()}
+
+
+def _own_score(
+    name: str, metric: OwnMetric, meanings: Any, messages: Any, eos: int | None
+) -> float:
+    ids, spoken = read_messages(messages, eos)
+    cut = [row[mask] for row, mask in zip(ids, spoken, strict=True)]
+    score = metric(read_meanings(meanings).copy(), cut)
+    try:
+        return float(score)
+    except (TypeError, ValueError):
+        kind = type(score).__name__
+        raise InputError(f"the metric {name!r} must return one number, not a {kind}") from None

@@ -7,14 +7,22 @@ from typing import Any
 import numpy as np
 
 from compolab.errors import InputError
-from compolab.metrics.distances import DistanceFunction, between_meanings, between_messages
+from compolab.metrics.distances import (
+    DistanceFunction,
+    MeaningDistance,
+    between_meanings,
+    between_messages,
+)
 from compolab.metrics.inputs import check_count
 from compolab.metrics.language import Language
-from compolab.metrics.pairs import PairCounts, count_pairs
+from compolab.metrics.pairs import PairCounts, correlate_all, count_pairs
 
 _CORRELATIONS = {"spearman": PairCounts.spearman, "pearson": PairCounts.pearson}
 # So many permutations share one pass over the message distances.
 _PERMUTATIONS_PER_PASS = 50
+# Up to so many distinct rows, storing the pairs of a whole pass is faster than counting them.
+_SMALL_LANGUAGE = 64
+_SMALL_PAIRS = 50_000
 
 
 def topsim(
@@ -31,16 +39,16 @@ def topsim(
 ) -> float:
     """The correlation, over pairs of rows, of meaning distance with message distance: −1 to 1.
 
-    `message_distance` is "edit", "normalized_edit" or "hamming". Either distance may be a
-    symmetric function of two integer arrays. `correlation` is "spearman" or "pearson".
-    `self_pairs` takes all N² ordered pairs. The result is exact unless `max_rows` asks for a
-    sample, which `seed` draws.
+    `message_distance` is "edit", "normalized_edit", "edit_over_longer" or "hamming". Either
+    distance may be a symmetric function of two integer arrays. `correlation` is "spearman" or
+    "pearson". `self_pairs` takes all N² ordered pairs. The result is exact unless `max_rows` asks
+    for a sample, which `seed` draws.
 
     >>> topsim([[0, 0], [0, 1], [1, 0], [1, 1]], [[5, 7], [5, 8], [6, 7], [6, 8]])
     1.0
     """
     language = sampled(Language.read(meanings, messages, eos), max_rows, seed)
-    unchanged = iter([np.arange(len(language.meanings))])
+    unchanged = language.permutations(0, seed)
     return topsims(
         language, unchanged, message_distance, meaning_distance, correlation, self_pairs
     )[0]
@@ -56,7 +64,7 @@ def topsims(
     language: Language,
     permutations: Iterator[np.ndarray],
     message_distance: str | DistanceFunction = "edit",
-    meaning_distance: str | DistanceFunction = "hamming",
+    meaning_distance: MeaningDistance = "hamming",
     correlation: str = "spearman",
     self_pairs: bool = False,
 ) -> list[float]:
@@ -65,11 +73,23 @@ def topsims(
         raise InputError(f"correlation must be 'spearman' or 'pearson', not {correlation!r}")
     meanings = between_meanings(language, meaning_distance)
     messages = between_messages(language, message_distance).take(language.message_index)
-    # A function's distances can all differ, and then its counts are as large as the pairs.
-    custom = callable(meaning_distance) or callable(message_distance)
-    scores: list[float] = []
-    while batch := list(islice(permutations, 1 if custom else _PERMUTATIONS_PER_PASS)):
-        relabelled = [meanings.take(order[language.meaning_index]) for order in batch]
-        pairs = count_pairs(relabelled, [messages], language.counts, self_pairs)
-        scores += map(_CORRELATIONS[correlation], pairs)
+    orders = (order[language.meaning_index] for order in permutations)
+    counts = language.counts
+
+    def counted(batch: list[np.ndarray]) -> list[float]:
+        pairs = count_pairs(list(map(meanings.take, batch)), [messages], counts, self_pairs)
+        return list(map(_CORRELATIONS[correlation], pairs))
+
+    def stored(batch: list[np.ndarray]) -> list[float]:
+        ranked = correlation == "spearman"
+        return correlate_all(meanings, np.array(batch), messages, counts, self_pairs, ranked)
+
+    if 1 < len(counts) <= _SMALL_LANGUAGE:
+        scores, score, per_pass = counted([next(orders)]), stored, _SMALL_PAIRS // len(counts) ** 2
+    else:
+        # Such distances can all differ, and then their counts are as large as the pairs.
+        custom = meaning_distance != "hamming" or callable(message_distance)
+        scores, score, per_pass = [], counted, 1 if custom else _PERMUTATIONS_PER_PASS
+    while batch := list(islice(orders, per_pass)):
+        scores += score(batch)
     return scores

@@ -1,9 +1,6 @@
 """The image game of the noise paper."""
 
-from games.noisy_images.game import ImageGame
-from games.shared.training import Commands
+from games.noisy_images.options import NoisyImageOptions
+from games.spec import entry_points
 
-_commands = Commands(ImageGame())
-main, main_many, plan = _commands.main, _commands.main_many, _commands.plan
-
-__all__ = ["main", "main_many"]
+__getattr__ = entry_points(__name__, NoisyImageOptions)

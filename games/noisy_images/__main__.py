@@ -1,6 +1,5 @@
-import sys
-
-from games.noisy_images import main
+from games.noisy_images.options import NoisyImageOptions
+from games.spec import run_command
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    run_command("games.noisy_images", NoisyImageOptions)

@@ -1,95 +1,82 @@
 """The sender and the receiver of Kuciński et al. 2021, appendix B.1."""
 
-import math
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from compolab.engine.streams import Streams
-from compolab.kernels import conv_features, n_features
-from games.noisy_images.options import ImageOptions
-from games.shared.gumbel import GumbelSender
-from games.shared.layers import AttributeLogits, Dense, Rngs, uniform
-
-WIDTH = 64
-SHIFT_AND_SCALE = {"unit": (0.0, 1.0), "centred": (0.5, 4.0)}
+from compolab.stacked.layers import AttributeLogits, Dense, Rngs, dense
+from games.noisy_images.options import NoisyImageOptions
+from games.parts.senders import Sender
+from games.parts.setup import Setup
+from games.parts.vision import WIDTH, FrozenVision, Vision, encoder
 
 
-class Vision(nn.Module):
-    """Twice a 3×3 convolution, ELU and 2×2 max pool: uint8 (R, B, H, W, C) -> (R, B, N)."""
+def make_sender(options: NoisyImageOptions, setup: Setup) -> Sender:
+    """Images or one-hots (R, B, ...) -> two dense layers -> a softmax for each symbol."""
+    assert options.max_len is not None
+    rngs, length, vocab_size = setup.rngs("sender"), options.max_len, options.vocab_size
+    if options.sender_layers == "separate":
+        branches = Branches(_hidden_layer(options, setup, rngs) for _ in range(length))
+        heads = Heads(Dense(rngs, WIDTH, vocab_size, glorot=True) for _ in range(length))
+        return Sender(branches, heads, setup.estimator())
+    hidden = _hidden_layer(options, setup, rngs)
+    logits = nn.Sequential(
+        Dense(rngs, WIDTH, length * vocab_size, glorot=True),
+        nn.Unflatten(-1, (length, vocab_size)),
+    )
+    return Sender(hidden, logits, setup.estimator())
 
-    def __init__(self, rngs: Rngs, options: ImageOptions, channels: int, kernel: str) -> None:
-        super().__init__()
-        self.kernel = kernel
-        self.shift, self.scale = SHIFT_AND_SCALE[options.pixels]
-        self.w1, self.b1 = _glorot_filters(rngs, channels, options.filters)
-        self.w2, self.b2 = _glorot_filters(rngs, options.filters, options.filters)
 
-    def forward(self, images: Tensor) -> Tensor:
-        weights = (self.w1, self.b1, self.w2, self.b2)
-        return conv_features(
-            images, *weights, shift=self.shift, scale=self.scale, kernel=self.kernel
-        )
+def _hidden_layer(options: NoisyImageOptions, setup: Setup, rngs: Rngs) -> nn.Module:
+    """(R, B, ...) -> (R, B, WIDTH)."""
+    shape, device = setup.input_shape, setup.streams.device
+    if options.dataset == "symbolic":
+        return nn.Sequential(nn.Identity(), _elu_layers(rngs, shape[0], depth=2))
+    if options.vision == "pretrained":
+        frozen = FrozenVision(encoder(setup.rngs("vision"), options, shape, device))
+        return nn.Sequential(frozen, _elu_layers(rngs, WIDTH, depth=1))
+    vision = Vision(rngs, options, shape, device)
+    return nn.Sequential(vision, _elu_layers(rngs, vision.size, depth=2))
 
 
-class Sender(GumbelSender):
-    """Images, or attributes' one-hots, (R, B, ...) -> symbols (R, B, L, V), drawn independently."""
+class Branches(nn.ModuleList):
+    """L networks that see the same input, side by side: (R, B, ...) -> (R, B, L × WIDTH)."""
 
-    def __init__(
-        self, options: ImageOptions, input_shape: Sequence[int], streams: Streams, kernel: str
-    ) -> None:
-        super().__init__(options, streams)
-        assert options.max_len is not None
-        rngs = streams.generators("sender")
-        sees_images = len(input_shape) == 3
-        n_in = n_features(input_shape, options.filters) if sees_images else input_shape[0]
-        self.agent = nn.Sequential(
-            Vision(rngs, options, input_shape[-1], kernel) if sees_images else nn.Identity(),
-            _elu_layers(rngs, n_in, depth=2),
-            Dense(rngs, WIDTH, options.max_len * options.vocab_size, glorot=True),
-            nn.Unflatten(-1, (options.max_len, options.vocab_size)),
-        )
+    def forward(self, sender_input: Tensor) -> Tensor:
+        return torch.cat([branch(sender_input) for branch in self], dim=-1)
 
-    @property
-    def hidden_layer(self) -> nn.Module:
-        """What `TopographicPressure` compares messages with."""
-        return self.agent[1]
 
-    @property
-    def logits_layer(self) -> nn.Module:
-        return self.agent
+class Heads(nn.ModuleList):
+    """Each symbol's logits from its own branch: (R, B, L × WIDTH) -> (R, B, L, V)."""
 
-    def forward(self, sender_input: Tensor, aux_input: Any = None) -> Tensor:
-        return self.sample(self.agent(sender_input))
+    def forward(self, hidden: Tensor) -> Tensor:
+        parts = hidden.split(WIDTH, dim=-1)
+        return torch.stack([head(part) for head, part in zip(self, parts, strict=True)], dim=-2)
 
 
 class Receiver(nn.Module):
     """Symbols (R, B, L, V) -> logits (R, B, A, values)."""
 
-    def __init__(self, options: ImageOptions, n_values: Sequence[int], streams: Streams) -> None:
+    def __init__(self, setup: Setup, depth: int) -> None:
         super().__init__()
-        assert options.max_len is not None
-        rngs, n_in = streams.generators("receiver"), options.max_len * options.vocab_size
-        self.present = Dense(rngs, n_in, WIDTH, glorot=True)
-        self.absent = Dense(rngs, n_in, WIDTH, glorot=True)
-        self.layers = _elu_layers(rngs, WIDTH, options.receiver_layers)
-        self.output = AttributeLogits(rngs, WIDTH, n_values, glorot=True)
+        rngs = setup.rngs("receiver")
+        self.present = Dense(rngs, setup.message_size, WIDTH, glorot=True)
+        self.absent = Dense(rngs, setup.message_size, WIDTH, glorot=True)
+        self.layers = _elu_layers(rngs, WIDTH, depth)
+        self.output = AttributeLogits(rngs, WIDTH, setup.n_values, glorot=True)
 
     def forward(self, message: Tensor, receiver_input: Any = None, aux_input: Any = None) -> Tensor:
-        symbols = message.flatten(2)
-        embedded = nn.functional.elu(self.present(symbols) + self.absent(1 - symbols))
-        return self.output(self.layers(embedded))
+        # ELU(present(s) + absent(1 − s)), as one product.
+        present, absent = self.present, self.absent
+        weight = present.weight - absent.weight
+        bias = present.bias + absent.bias + absent.weight.sum(1, keepdim=True)
+        return self.output(self.layers(dense(message.flatten(2), weight, bias, elu=True)))
 
 
 def _elu_layers(rngs: Rngs, n_in: int, depth: int) -> nn.Sequential:
     layers = nn.Sequential()
     for index in range(depth):
-        layers += nn.Sequential(Dense(rngs, WIDTH if index else n_in, WIDTH, glorot=True), nn.ELU())
+        layer = Dense(rngs, WIDTH if index else n_in, WIDTH, glorot=True, elu=True)
+        layers.add_module(str(2 * index), layer)  # Checkpoints count the ELUs as layers too.
     return layers
-
-
-def _glorot_filters(rngs: Rngs, n_in: int, n_out: int) -> tuple[nn.Parameter, nn.Parameter]:
-    weight = uniform(rngs, math.sqrt(6 / (9 * (n_in + n_out))), n_out, n_in, 3, 3)
-    return weight, nn.Parameter(torch.zeros(len(rngs), n_out))

@@ -1,88 +1,65 @@
 """The image game's data and objective (Kuciński et al. 2021, appendix C.1)."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
-
 import torch
 from torch import Tensor, nn
 
-from compolab.datasets.catalog import open_images, symbolic_world
-from compolab.engine.streams import Streams
-from compolab.errors import InputError
-from compolab.kernels import choose_kernel, n_features
-from games.noisy_images.agents import Receiver, Sender
-from games.noisy_images.options import ImageOptions
-from games.shared.data import Data
-from games.shared.definition import Definition
-from games.shared.game import AttributeGame
+from compolab.datasets.catalog import symbolic_world
+from games.noisy_images.agents import Receiver, make_sender
+from games.noisy_images.options import NoisyImageOptions
+from games.parts.data import Data
+from games.parts.estimators import Message
+from games.parts.game import Game
+from games.parts.opening import image_data
+from games.parts.optimizers import make_optimizer
+from games.parts.setup import Setup
+from games.parts.tasks import NameAttributes
+from games.spec import GameSpec
+from losses import kl_to_uniform
 
 
-@dataclass
-class Objective:
-    """Cross-entropy summed over features + l2 ‖weights‖²."""
+class NoisyImageGame(Game):
+    def __init__(self, options: NoisyImageOptions, setup: Setup) -> None:
+        agents = make_sender(options, setup), Receiver(setup, options.receiver_layers)
+        super().__init__(*agents, setup.task.loss)
+        self.l2, self.squared = options.l2, options.l2_norm == "squared"
 
-    l2: float
-    agents: tuple[nn.Module, ...]
-
-    def __call__(self, cross_entropy: Tensor) -> Tensor:
-        """(R, B, A) -> (R, B)."""
-        loss = cross_entropy.sum(-1)
-        if self.agents[0].training:
-            return loss  # The optimiser's weight decay adds the L2 term's gradient, for far less.
-        weights = [values for agent in self.agents for values in agent.parameters()]
-        squared_norm = sum(values.flatten(1).square().sum(1, keepdim=True) for values in weights)
-        return loss + self.l2 * squared_norm
+    def objective(self, task_loss: Tensor, message: Message) -> Tensor:
+        """Σ cross-entropy + kl Σ KL(uniform ‖ p) + l2 (‖sender‖² + ‖receiver‖²): (R, B)."""
+        loss = task_loss + self.kl * kl_to_uniform(message.logits).sum(-1)
+        if self.squared and self.training:
+            return loss  # `optimizer` adds the L2 term's gradient as weight decay, for far less.
+        norms = _norm(self.sender), _norm(self.receiver)
+        return loss + self.l2 * sum(norm.square() if self.squared else norm for norm in norms)
 
 
-class ImageGame(Definition[ImageOptions]):
-    name = "games.noisy_images"
-    options = ImageOptions
+def _norm(agent: nn.Module) -> Tensor:
+    """(R, 1), over all the weights that the agent learns."""
+    weights = torch.cat([values.flatten(1) for values in agent.parameters()], dim=1)
+    return weights.square().sum(1, keepdim=True).sqrt()
 
-    def data(self, options: ImageOptions) -> Data:
-        if options.dataset == "symbolic":
-            for name in ("tile", "data_dir", "images_per_combination"):
-                if getattr(options, name):
-                    raise InputError(f"--{name} needs images, and --dataset symbolic has none")
-            if options.train_fraction != ImageOptions.train_fraction:
-                raise InputError(
-                    "--train_fraction splits images: symbolic input has only --holdout"
-                )
-            world = symbolic_world(options.features)
-            return Data(world, scrambled=options.scramble_features, trains_on_all=True)
-        data_dir = None if options.data_dir is None else Path(options.data_dir)
-        images = open_images(
-            options.dataset, options.features, data_dir, options.images_per_combination
-        )
-        n_features(images.image_shape, options.filters)  # Refuses images that are too small.
-        height, width, _ = images.image_shape
-        if options.tile and (height % options.tile or width % options.tile):
-            raise InputError(
-                f"--tile {options.tile} must divide the images' {height}×{width} pixels"
-            )
-        return Data(images.world, images, options.tile, options.scramble_features)
 
-    def game(
-        self,
-        options: ImageOptions,
-        n_values: Sequence[int],
-        input_shape: Sequence[int],
-        streams: Streams,
-        kernel: str,
-    ) -> AttributeGame:
-        agents = Sender(options, input_shape, streams, kernel), Receiver(options, n_values, streams)
-        return AttributeGame(*agents, Objective(options.l2, agents), options.kl)
+def optimizer(options: NoisyImageOptions, weights: list[nn.Parameter]) -> torch.optim.Optimizer:
+    """The gradient of l2 w² is 2 l2 w."""
+    return make_optimizer(options, weights, 2 * options.l2 * (options.l2_norm == "squared"))
 
-    def weight_decay(self, options: ImageOptions) -> float:
-        return 2 * options.l2  # The gradient of l2 w² is 2 l2 w.
 
-    def stack_size(self, data: Data) -> int:
-        return 64 if data.images is None else 8
+def data(options: NoisyImageOptions) -> Data:
+    if options.dataset != "symbolic":
+        return image_data(options)
+    return Data(
+        symbolic_world(options.features),
+        one_class=options.encoding == "class",
+        scrambled=options.scramble_features,
+        trains_on_all=True,
+    )
 
-    def kernel(
-        self, options: ImageOptions, input_shape: Sequence[int], device: torch.device
-    ) -> tuple[str, str | None]:
-        if options.dataset == "symbolic":
-            return "torch", None
-        kernel, reason = choose_kernel(options.kernel, input_shape, options.filters, device)
-        return kernel, reason if device.type == "cpu" else None
+
+GAME = GameSpec(
+    NoisyImageOptions,
+    data,
+    NoisyImageGame,
+    task=lambda options: NameAttributes(summed=True),
+    optimizer=optimizer,
+    stack_size=lambda data: 8 if data.shows_pixels else 100,
+    name="games.noisy_images",
+)

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from games.shared.flags import Presets, flag, listed, weight, whole
-from games.shared.options import Options
+from compolab.errors import InputError
+from games.flags import Presets, flag
+from games.kinds import weight, whole
+from games.parts.data_options import ImageOptions
 
 PAPER = {
     "dataset": "rendered_shapes3d",
@@ -25,8 +27,8 @@ QUICK = PAPER | {
     "noise_warmup": 2500,
     "eval_messages": "argmax",
 }
-# Under noise and a strong KL, only a compositional language keeps its shape. Calm spells between
-# let the convolutions learn what the noise would drown. Each epoch ends with one.
+# Under noise and a strong KL, only a compositional language is stable. Noise-free phases let the
+# convolutions learn to tell similar shapes apart. Each epoch ends with one.
 COMPOSITIONAL = QUICK | {
     "lr": 2e-3,
     "receiver_layers": 0,
@@ -38,24 +40,65 @@ COMPOSITIONAL = QUICK | {
     "noise_kl": 0.38,
     "eval_messages": "sample",
 }
+# The same cycle in smaller batches. Relaxed messages teach the convolutions sooner.
+DEFAULT = QUICK | {
+    "batch_size": 16,
+    "lr": 2e-3,
+    "receiver_layers": 0,
+    "straight_through": 0.0,
+    "temperature": 2.0,
+    "kl": 0.03,
+    "noise_warmup": 1000,
+    "noise_cycle": [700, 300],
+    "noise_kl": 0.2,
+}
+# New receivers and noise push each symbol to name one feature, and a calm second half lets the
+# convolutions tell similar shapes apart. Layers that name only shapes are less misled by a new hue.
+ZERO_SHOT = DEFAULT | {
+    "sender_layers": "separate",
+    "receiver_reset": 250,
+    "batch_size": 32,
+    "lr": 3e-3,
+    "l2": 0.002,
+    "n_epochs": 4,
+    "noise": 0.1,
+    "noise_warmup": 0,
+    "noise_cycle": [2000, 2000],
+    "noise_kl": 0.0,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
-class ImageOptions(Options):
+class NoisyImageOptions(ImageOptions):
     """A sender describes an image through a noisy channel, and a receiver names its features."""
 
-    PRESETS: ClassVar[Presets] = {"quick": QUICK, "paper": PAPER, "compositional": COMPOSITIONAL}
+    PRESETS: ClassVar[Presets] = {
+        "default": DEFAULT,
+        "quick": QUICK,
+        "paper": PAPER,
+        "compositional": COMPOSITIONAL,
+        "zero_shot": ZERO_SHOT,
+    }
 
-    features: list[str] | None = flag(
-        None, listed(str), "the factors to name, as in object_hue,shape"
+    encoding: str = flag(
+        "attributes", ("attributes", "class"), "--dataset symbolic: a one-hot per attribute, or one"
     )
-    data_dir: str | None = flag(None, str, "where the files of shapes3d or obverter are")
-    images_per_combination: int | None = flag(None, whole(1), "the size of the obverter sets")
-    pixels: str = flag("unit", ("unit", "centred"), "pixels from 0 to 1, or from -2 to 2")
-    tile: int | None = flag(None, whole(1), "shuffle each image's tiles of this side: 32, 16 or 8")
-    scramble_features: bool = flag(False, None, "relabel the meanings by a random bijection")
-
-    filters: int = flag(8, whole(1, 256), "of each convolution")
+    sender_layers: str = flag(
+        "shared", ("shared", "separate"), "one network for all symbols, or one for each"
+    )
     receiver_layers: int = flag(2, whole(0, 32), "dense layers after the receiver's first")
-    l2: float = flag(0.0003, weight, "the weight of the squared norm of all weights")
-    kernel: str = flag("auto", ("auto", "fused", "torch"), "what computes the convolutions")
+    l2: float = flag(0.0003, weight, "the weight of the L2 term")
+    l2_norm: str = flag(
+        "squared", ("squared", "plain"), "the L2 term: the agents' squared norms, or their norms"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.dataset == "symbolic":
+            self.refuse_image_flags()
+            if self.train_fraction != ImageOptions.train_fraction:
+                raise InputError(
+                    "--train_fraction splits images: symbolic input has only --holdout"
+                )
+        elif self.encoding == "class":
+            raise InputError("--encoding class needs --dataset symbolic")

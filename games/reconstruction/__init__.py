@@ -1,9 +1,6 @@
 """The reconstruction game of the pressure paper."""
 
-from games.reconstruction.game import ReconstructionGame
-from games.shared.training import Commands
+from games.reconstruction.options import ReconstructionOptions
+from games.spec import entry_points
 
-_commands = Commands(ReconstructionGame())
-main, main_many, plan = _commands.main, _commands.main_many, _commands.plan
-
-__all__ = ["main", "main_many"]
+__getattr__ = entry_points(__name__, ReconstructionOptions)

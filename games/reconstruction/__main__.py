@@ -1,6 +1,5 @@
-import sys
-
-from games.reconstruction import main
+from games.reconstruction.options import ReconstructionOptions
+from games.spec import run_command
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    run_command("games.reconstruction", ReconstructionOptions)

@@ -1,50 +1,28 @@
-"""The reconstruction game's data and objective."""
+"""The reconstruction game of the pressure paper.
 
-from collections.abc import Sequence
-from pathlib import Path
+Its objective is the cross-entropy of `NameAttributes`, averaged over attributes, to which
+`TopographicPressure` adds ct × `topographic_loss`.
+"""
 
-from torch import Tensor
-
-from compolab.datasets.attributes import grid_world, read_world
-from compolab.engine.streams import Streams
-from compolab.errors import InputError
-from games.reconstruction.agents import Listener, Sender
+from games.parts.game import Game
+from games.parts.opening import attribute_data
+from games.parts.optimizers import make_optimizer
+from games.parts.setup import Setup
+from games.reconstruction.agents import Listener, make_sender
 from games.reconstruction.options import ReconstructionOptions
-from games.shared.data import Data
-from games.shared.definition import Definition
-from games.shared.game import AttributeGame
+from games.spec import GameSpec
 
 
-def reconstruction_loss(cross_entropy: Tensor) -> Tensor:
-    """The cross-entropy averaged over attributes: (R, B, A) -> (R, B)."""
-    return cross_entropy.mean(-1)
+def build(options: ReconstructionOptions, setup: Setup) -> Game:
+    return Game(make_sender(options, setup), Listener(options, setup), setup.task.loss)
 
 
-class ReconstructionGame(Definition[ReconstructionOptions]):
-    name = "games.reconstruction"
-    options = ReconstructionOptions
-
-    def data(self, options: ReconstructionOptions) -> Data:
-        if options.dataset == "grid":
-            return Data(grid_world(options.grid))
-        if not Path(options.dataset).is_file():
-            raise InputError(f"--dataset {options.dataset} is neither grid nor a file")
-        return Data(read_world(Path(options.dataset)))
-
-    def game(
-        self,
-        options: ReconstructionOptions,
-        n_values: Sequence[int],
-        input_shape: Sequence[int],
-        streams: Streams,
-        kernel: str,
-    ) -> AttributeGame:
-        sender = Sender(options, input_shape[0], streams)
-        listener = Listener(options, n_values, streams)
-        return AttributeGame(sender, listener, reconstruction_loss, options.kl)
-
-    def weight_decay(self, options: ReconstructionOptions) -> float:
-        return options.weight_decay
-
-    def stack_size(self, data: Data) -> int:
-        return 16
+GAME = GameSpec(
+    ReconstructionOptions,
+    attribute_data,
+    build,
+    optimizer=lambda options, weights: make_optimizer(options, weights, options.weight_decay),
+    headline=("acc_attr", "topsim"),
+    stack_size=lambda data: 50,
+    name="games.reconstruction",
+)

@@ -39,6 +39,7 @@ def read(tmp_path, cache, pixels_of):
     [
         TABLE,
         "\ufeffMy photos;;\r\nColour;Size;File_Name\r\nred;10;a.png\r\n;;\r\nblue;9;sub\\é.png\r\n",
+        "Unnamed: 0,index,file,colour,size\n0,0,a.png,red,10\n1,1,sub/é.png,blue,9",
         ",path,colour,size\n0,./a.png,red,10\n1,sub/é.png,blue,9",
     ],
 )

@@ -88,6 +88,13 @@ def test_without_tfds_the_extra_is_named(monkeypatch, refusal):
     assert "[tfds]" in refusal("shapes3d")
 
 
+def test_without_array_record_nothing_is_downloaded(downloads, monkeypatch, refusal):
+    downloads(lambda manager, url: pytest.fail("it began to download"))
+    monkeypatch.setitem(sys.modules, "array_record", None)
+    line = refusal("shapes3d")
+    assert "without array_record" in line and "--data_dir" in line
+
+
 def test_bad_copies_of_shapes3d_are_refused(h5, refusal):
     params = ("shapes3d", "--data_dir", h5.parent)
     with h5py.File(h5, "r+") as file:

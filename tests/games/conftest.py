@@ -4,17 +4,21 @@ from importlib import import_module
 import pytest
 import torch
 
-from compolab.runs import RunFolder
-from games.shared.run import Run
-from games.shared.stack import Stack
-from games.trained import DEFINITIONS
+from compolab.files.runs import RunFolder
+from games.runner.preparing import prepare
+from games.runner.stack import Stack
 
 SHORT = "--random_seed 1 --n_epochs 2 --updates_per_epoch 10 --noise_warmup 0 --no_cuda"
 SETTINGS = {
-    "images": ("games.noisy_images", "--train_fraction 0.998"),
-    "symbolic": ("games.noisy_images", "--dataset symbolic"),
-    "linear": ("games.reconstruction", "--n_values 8"),
-    "recurrent": ("games.reconstruction", "--n_values 4,5,6 --receiver recurrent --dropout 0.1"),
+    "images": ("games.noisy_images", "--preset quick --train_fraction 0.998"),
+    "symbolic": ("games.noisy_images", "--preset quick --dataset symbolic"),
+    "linear": ("games.reconstruction", "--preset quick --n_values 8"),
+    "recurrent": (
+        "games.reconstruction",
+        "--preset quick --n_values 4,5,6 --receiver recurrent --dropout 0.1",
+    ),
+    "referential": ("games.referential", "--hidden_size 32"),
+    "referential_lstm": ("games.referential", "--hidden_size 32 --agents recurrent"),
 }
 
 
@@ -42,7 +46,7 @@ class Lab:
         return [RunFolder(self.root / params[-1]) for params in commands]
 
     def run(self, setting, flags=""):
-        return Run.prepare(DEFINITIONS[SETTINGS[setting][0]], self.params(setting, flags))
+        return prepare(self.module(setting).GAME, self.params(setting, flags))
 
     def stack(self, setting, flags="", members=({},)):
         run = self.run(setting, flags)

@@ -9,7 +9,8 @@ from statistics import fmean
 import pytest
 
 from compolab.cli import main as compolab
-from compolab.runs import RunFolder
+from compolab.files.runs import RunFolder
+from games import Game
 
 
 @pytest.mark.parametrize(
@@ -119,15 +120,19 @@ def test_without_out_dir_each_run_gets_a_new_folder(lab, monkeypatch):
 
 def test_presets_hold_the_papers_values_and_yield_to_flags(lab):
     images, reconstruction = (
-        lab.run("images").definition.options,
-        lab.run("linear").definition.options,
+        lab.run("images").spec.options,
+        lab.run("linear").spec.options,
     )
     paper = images.resolve({"preset": "paper", "batch_size": 8})
     assert (paper.lr, paper.n_epochs * paper.updates_per_epoch) == (1e-4, 200_000)
     assert (paper.noise_warmup, paper.eval_messages, paper.batch_size) == (0, "sample", 8)
-    assert images.resolve({}).preset == "quick"
+    assert images.resolve({}).preset == "default"
     assert reconstruction.resolve({"preset": "paper"}).n_epochs == 100
-    assert (reconstruction.resolve({}).grid, reconstruction.resolve({}).lr) == ([50, 50], 0.01)
+    assert reconstruction.resolve({"preset": "paper"}).lr == 0.01
+    assert (reconstruction.resolve({}).grid, reconstruction.resolve({}).preset) == (
+        [50, 50],
+        "default",
+    )
 
 
 def test_the_compositional_preset_generalises_better_without_the_labels(lab):
@@ -174,12 +179,11 @@ def test_tensorboard_gets_the_logged_values(lab):
 
 
 def test_a_nan_stops_the_run_and_keeps_the_log(lab, capsys, monkeypatch, engine):
-    from games.reconstruction import game
+    def objective(self, task_loss, message):
+        return task_loss * next(factors, float("nan"))
 
-    losses = iter([1.0] * 14)  # The first epoch's ten updates, and its evaluation.
-    monkeypatch.setattr(
-        game, "reconstruction_loss", lambda x: x.mean(-1) * next(losses, float("nan"))
-    )
+    factors = iter([1.0] * 14)  # The first epoch's ten updates, and its evaluation.
+    monkeypatch.setattr(Game, "objective", objective)
     for _ in range(2):  # Running it again changes nothing.
         with pytest.raises(SystemExit) as stop:
             lab.train("linear", f"--n_epochs 500 --engine {engine}", "nan")

@@ -3,10 +3,11 @@ from dataclasses import replace
 import pytest
 import torch
 
-from games.shared.stack import Stack
+from games.runner.stack import Stack
+from games.runner.stack_size import fitting_stack_size
 
 SETTINGS = [
-    ("images", "--tile 32"),
+    ("images", "--tile 32 --kernel torch"),
     ("symbolic", "--channel permutation --topo_reference meaning"),
     ("linear", ""),
     ("recurrent", ""),
@@ -16,7 +17,7 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GP
 
 def stack_on(device, lab, setting, flags):
     run = lab.run(setting, f"{flags} --noise 0.1 --ct 0.1 --updates_per_epoch 5")
-    run = replace(run, device=torch.device(device), kernel="torch")
+    run = replace(run, device=torch.device(device))
     return Stack(run, [run.member | {"random_seed": seed} for seed in range(3)])
 
 
@@ -32,7 +33,9 @@ def update(stack, batch):
 def test_an_update_never_reads_a_value_on_the_host(lab, setting, flags):
     """Tensors on the meta device have no values, so whatever would wait for a GPU raises."""
     stack = stack_on("cpu", lab, setting, flags)
-    batch = [part.to("meta") for part in next(iter(stack.batches.training(1)))]
+    *tensors, aux_input = next(iter(stack.batches.training(1)))
+    batch = [None if part is None else part.to("meta") for part in tensors]
+    batch.append({name: part.to("meta") for name, part in aux_input.items()})
     stack.streams.uniform = lambda name, shape, peek=False: torch.empty(shape, device="meta")
     loss, _ = stack.game.to("meta")(*batch)
     loss.backward()
@@ -62,3 +65,14 @@ def test_a_run_trains_and_resumes_on_a_gpu(lab, setting, engine):
         lab.module(setting).main([param for param in params if param != "--no_cuda"])
     assert (lab.root / "gpu/metrics.jsonl").read_text().count("\n") == 2
     assert '"device": "cuda"' in (lab.root / "gpu/config.json").read_text()
+
+
+@needs_gpu
+def test_a_stack_sized_from_free_memory_trains_and_evaluates(lab):
+    run = replace(
+        lab.run("images", "--kernel torch --filters 256 --n_epochs 1"), device=torch.device("cuda")
+    )
+    members = [run.member | {"random_seed": seed} for seed in range(fitting_stack_size(run))]
+    stack = Stack(run, members)
+    stack.trainer().train(1)
+    assert all(weight.isfinite().all() for weight in stack.game.parameters())

@@ -58,7 +58,7 @@ def test_a_game_leaves_other_games_options_and_draws_alone(egg, lab):
 def test_update_freq_accumulates_batches_under_egg(egg, lab):
     folder = lab.train("linear", "--engine egg --update_freq 5")
     state = torch.load(folder.path / "checkpoint.pt", weights_only=True)["optimizer"]
-    assert [each["steps"] for each in state.values() if "steps" in each] == [20 / 5]
+    assert {each["step"].item() for each in state.values()} == {20 / 5}
 
 
 def test_without_egg_the_command_gives_the_same_run(lab):

@@ -5,8 +5,6 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from games.shared.adam import Adam
-
 
 def first_batch(stack):
     return next(iter(stack.batches.training(1)))
@@ -44,20 +42,20 @@ def gumbel_softmax(logits, uniform, temperature, hard):
 def test_the_image_games_loss_and_step_follow_the_paper(lab, hard):
     flags = f"--noise 0.2 --temperature 0.7 --straight_through {hard} --optimizer sgd --lr 1"
     stack = lab.stack("images", flags)
-    images, labels = first_batch(stack)
-    vision, hidden, output, _ = stack.game.sender.agent
+    images, labels, *_ = batch = first_batch(stack)
+    (vision, hidden), (output, _) = stack.game.sender.hidden_layer, stack.game.sender.logits_layer
     receiver, weights = stack.game.receiver, list(stack.game.parameters())
 
     x = (images[0].permute(0, 3, 1, 2) / 255 - 0.5) * 4
     for weight, bias in [(vision.w1, vision.b1), (vision.w2, vision.b2)]:
         x = F.max_pool2d(F.elu(F.conv2d(x, weight[0], bias[0])), 2)
-    x = F.elu(dense(F.elu(dense(x.permute(0, 2, 3, 1).flatten(1), hidden[0])), hidden[2]))
+    x = F.elu(dense(F.elu(dense(x.permute(0, 2, 3, 1).flatten(1), hidden[0])), hidden[1]))
     p = dense(x, output).view(64, 2, 5).softmax(-1)
     w = torch.full((5, 5), 0.2 / 4).fill_diagonal_(0.8)
     draws = stack.streams.uniform("gumbel", (1, 64, 2, 5), peek=True)[0]
     s = gumbel_softmax((p @ w).log(), draws, 0.7, hard).flatten(1)
     x = F.elu(dense(s, receiver.present) + dense(1 - s, receiver.absent))
-    x = F.elu(dense(F.elu(dense(x, receiver.layers[0])), receiver.layers[2]))
+    x = F.elu(dense(F.elu(dense(x, receiver.layers[0])), receiver.layers[1]))
     guesses = dense(x, receiver.output.dense).view(64, 2, 4)
     cross_entropy = sum(F.cross_entropy(guesses[:, i], labels[0, :, i]) for i in range(2))
     kl = (0.2 * (0.2 / p).log()).sum((1, 2)).mean()
@@ -67,7 +65,7 @@ def test_the_image_games_loss_and_step_follow_the_paper(lab, hard):
         weight.detach() - gradient for weight, gradient in zip(weights, gradients, strict=True)
     ]
 
-    loss, _ = stack.game(images, labels)
+    loss, _ = stack.game(*batch)
     torch.testing.assert_close(loss, cross_entropy + 0.01 * kl)
     loss.backward()
     stack.optimizer.step()
@@ -88,7 +86,7 @@ def test_the_logged_loss_has_the_l2_term_and_the_pressure(lab):
 @pytest.mark.parametrize("listener", ["linear", "recurrent"])
 def test_the_reconstruction_game_follows_algorithm_1(lab, listener):
     stack = lab.stack("linear", f"--receiver {listener} --ct 0.3 --kl 0.2 --preset paper")
-    codes, labels = first_batch(stack)
+    codes, labels, *_ = batch = first_batch(stack)
     sender, receiver = stack.game.sender, stack.game.receiver
     assert torch.equal(codes[0], F.one_hot(labels[0], 8).flatten(1).float())
 
@@ -98,7 +96,7 @@ def test_the_reconstruction_game_follows_algorithm_1(lab, listener):
     kl = 0
     for uniform in draws:
         hidden, cell = lstm(F.embedding(ids, sender.embedding[0]), (hidden, cell))
-        logits = dense(hidden, sender.output)
+        logits = dense(hidden, sender.logits_layer)
         kl += F.kl_div(logits.log_softmax(-1), torch.full((64, 10), 0.1), reduction="batchmean")
         symbols.append(gumbel_softmax(logits, uniform, 1, hard=True))
         ids = symbols[-1].argmax(-1)
@@ -114,9 +112,9 @@ def test_the_reconstruction_game_follows_algorithm_1(lab, listener):
     expected = F.cross_entropy(guesses, labels.flatten()) + 0.3 * (1 - distances.corrcoef()[0, 1])
     expected += 0.2 * kl
 
-    loss, _ = stack.game(codes, labels)
+    loss, _ = stack.game(*batch)
     torch.testing.assert_close(loss, expected)
-    shared = [sender.hidden_layer[0].weight, sender.embedding, sender.output.weight]
+    shared = [sender.hidden_layer[0].weight, sender.embedding, sender.logits_layer.weight]
     torch.testing.assert_close(
         torch.autograd.grad(loss, shared), torch.autograd.grad(expected, shared)
     )
@@ -129,7 +127,10 @@ def test_a_value_that_an_attribute_lacks_gets_no_probability(lab):
 
 def test_half_of_the_updates_are_straight_through_as_a_whole(lab):
     sender = lab.stack("symbolic").game.sender
-    one_hot = [sender.sample(torch.zeros(1, 8, 2, 5)).amax(-1) > 1 - 1e-6 for _ in range(400)]
+    one_hot = [
+        sender.estimator.sample(torch.zeros(1, 8, 2, 5)).symbols.amax(-1) > 1 - 1e-6
+        for _ in range(400)
+    ]
     assert all(update.all() or not update.any() for update in one_hot)
     assert sum(update.all() for update in one_hot) / 400 == pytest.approx(0.5, abs=0.08)
 
@@ -138,7 +139,7 @@ def test_evaluation_samples_from_the_softmax_or_takes_the_argmax(lab):
     p = torch.tensor([0.5, 0.3, 0.1, 0.07, 0.03])
     for how, expected in [("sample", p), ("argmax", torch.eye(5)[0])]:
         sender = lab.stack("symbolic", f"--eval_messages {how}").game.eval().sender
-        shares = sender.sample(p.log().expand(1, 20_000, 5)).mean((0, 1))
+        shares = sender.estimator.sample(p.log().expand(1, 20_000, 5)).symbols.mean((0, 1))
         torch.testing.assert_close(shares, expected, atol=0.01, rtol=0)
 
 
@@ -153,20 +154,6 @@ def test_dropout_zeroes_its_share_in_training_only(lab):
 def test_sizes_follow_the_flags(lab):
     flags = "--features object_hue,shape,floor_hue --vocab_size 7 --filters 16 --receiver_layers 3"
     stack = lab.stack("images", flags)
-    assert stack.game.sender(first_batch(stack)[0]).shape == (1, 64, 3, 7)
-    assert stack.game.sender.agent[0].w2.shape == (1, 16, 16, 3, 3)
-    assert sum(isinstance(layer, nn.ELU) for layer in stack.game.receiver.layers) == 3
-
-
-def test_our_adam_is_torchs():
-    torch.manual_seed(0)
-    start = [torch.randn(3, 7), torch.randn(40)]
-    ours, theirs = ([nn.Parameter(x.clone()) for x in start] for _ in range(2))
-    optimizers = Adam(ours, 0.1, 0.01), torch.optim.Adam(theirs, 0.1, weight_decay=0.01)
-    for weights, optimizer in zip((ours, theirs), optimizers, strict=True):
-        for _ in range(20):
-            sum(weight.sin().sum() for weight in weights).backward()
-            optimizer.step()
-            optimizer.zero_grad()
-    torch.testing.assert_close(ours, theirs)
-    assert not torch.allclose(ours[0], start[0])
+    assert stack.game.sender(first_batch(stack)[0]).symbols.shape == (1, 64, 3, 7)
+    assert stack.game.sender.hidden_layer[0].w2.shape == (1, 16, 16, 3, 3)
+    assert [layer.elu for layer in stack.game.receiver.layers] == [True] * 3

@@ -12,10 +12,11 @@ from pathlib import Path
 import pytest
 import torch
 
-from compolab.runs import RunFolder
+from compolab.files.runs import RunFolder
 from games import transmit
 from games.reconstruction.options import ReconstructionOptions
-from games.shared.recorder import Recorder
+from games.runner.preparing import prepare
+from games.runner.recorder import Recorder
 
 NOISY = "--noise 0.2 --noise_warmup 15 --noise_cycle 7,4 --noise_kl 0.1 --ct 0.1"
 
@@ -189,6 +190,14 @@ def test_a_loaded_checkpoint_keeps_its_split_or_warns(lab, capsys):
     assert "warning" not in capsys.readouterr().err
     lab.train("linear", flags)
     assert "warning: the checkpoint was trained with --random_seed 5" in capsys.readouterr().err
+
+
+def test_a_loaded_checkpoint_keeps_its_preset_unless_a_flag_names_one(lab):
+    first = lab.train("symbolic", "--preset compositional")  # Its receiver has fewer layers.
+    flags = f"--dataset symbolic --n_epochs 3 --load_from_checkpoint {first.path}/checkpoint.pt"
+    for more, preset in (("", "compositional"), ("--preset paper", "paper")):
+        params = f"{flags} {more} --out_dir {lab.root}/next".split()
+        assert prepare(lab.module("symbolic").GAME, params).options.preset == preset
 
 
 def test_runs_never_share_a_checkpoint_dir(lab, refused):

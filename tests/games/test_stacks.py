@@ -1,9 +1,9 @@
 import pytest
 import torch
 
-from compolab.engine.streams import BLOCK, Streams, generator
-from games.shared import training
-from games.shared.stack import Stack
+from compolab.stacked.streams import BLOCK, Streams, generator
+from games.runner import training
+from games.runner.stack import Stack
 
 MEMBERS = [
     {"random_seed": 3, "noise": 0.0, "ct": 0.0},
@@ -34,6 +34,7 @@ def test_seeds_streams_and_epochs_all_draw_differently():
         # Small steps, or rounding grows until it flips a pool's or an argmax's choice.
         ("images", "--batch_size 16 --tile 32 --lr 0.01"),
         ("symbolic", "--scramble_features --holdout 0.25 --topo_reference meaning"),
+        ("symbolic", "--sender_layers separate --max_len 3"),
         ("symbolic", "--channel permutation --noise_start 0.1 --noise_warmup 20"),
         ("linear", "--weight_decay 0.01 --noise_cycle 9,5 --noise_kl 0.1"),
         ("recurrent", "--channel permutation --topo_reference hidden_detached"),

@@ -1,12 +1,14 @@
 import csv
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
+from PIL import Image
 
 from compolab.errors import InputError
 from games import load_run, transmit
-from games.shared.transmission import teach
+from games.runner.transmission import teach
 
 
 def language(folder):
@@ -31,6 +33,40 @@ def test_a_loaded_run_says_and_understands_what_it_logged(lab, setting, flags):
     assert 0 < np.mean(right) == pytest.approx(folder.lines()[-1]["acc"])
 
 
+@pytest.mark.parametrize("setting", ["symbolic", "recurrent"])
+def test_a_loaded_run_has_its_agents_and_language_and_takes_batches(lab, setting):
+    folder = lab.train(setting, "--updates_per_epoch 30")
+    run, rows = load_run(folder.path), language(folder)
+    meanings, messages, _ = map(list, zip(*rows, strict=True))
+    assert run.language.to_dict("records") == [
+        meaning | {"message": tuple(message), "count": count} for meaning, message, count in rows
+    ]
+    assert run.describe(meanings * 20) == messages * 20  # More than one batch holds.
+    assert run.describe(run.language) == messages
+    zeros = np.zeros((3, len(run.attributes)), int)
+    assert run.describe(zeros) == [run.describe(zeros[0])] * 3
+    one_by_one = [run.read(message) for message in messages]
+    assert run.read(messages) == run.read(run.language.message) == one_by_one
+    assert run.read(torch.tensor(messages)) == one_by_one
+    stored = torch.load(folder.path / "checkpoint.pt", weights_only=True)["model"]
+    for agent in ("sender", "receiver"):
+        name, weights = next(getattr(run, agent).named_parameters())
+        assert torch.equal(weights[0], stored[f"{agent}.{name}"])
+
+
+def test_held_out_messages_are_stored_with_whether_they_were_understood(lab):
+    flags = [f"--holdout 0.25 --updates_per_epoch 100 --random_seed {seed}" for seed in (1, 2)]
+    for folder in lab.train_many("symbolic", flags, "run"):
+        run, table = load_run(folder.path), pd.read_csv(folder.path / "held_out.csv")
+        meanings = table[list(run.attributes)].to_dict("records")
+        assert len(meanings) == 4 and table.merge(run.language, on=list(run.attributes)).empty
+        messages = run.describe(meanings)
+        assert list(table.message) == [" ".join(map(str, message)) for message in messages]
+        right = np.equal(run.read(messages), meanings)
+        assert list(table.understood) == list(right * table["count"])
+        assert right.mean() == folder.lines()[-1]["zero_shot_acc"]
+
+
 def test_zero_shot_accuracy_is_that_on_the_combinations_never_seen(lab):
     folder = lab.train("symbolic", "--holdout 0.25 --updates_per_epoch 100")
     run, seen = load_run(folder.path), [meaning for meaning, *_ in language(folder)]
@@ -46,7 +82,9 @@ def test_a_loaded_run_describes_images_whichever_kernel_trained_it(lab):
         flags = f"--kernel {kernel} --train_fraction 0.9999"
         folder, batches = lab.train("images", flags), lab.stack("images", flags).batches
         run = load_run(folder.path)
-        said = [run.describe(image.numpy()) for image in batches.inputs(batches.test_rows)[0]]
+        images = batches.all_objects.inputs(batches.test_rows)[0].numpy()
+        said = [run.describe(image) for image in images]
+        assert run.describe(images) == run.describe([*map(Image.fromarray, images)]) == said
         assert sorted(said) == sorted(m for _, m, count in language(folder) for _ in range(count))
     with pytest.raises(InputError, match="uint8 image of shape"):
         run.describe(np.zeros((64, 64, 3)))
@@ -100,3 +138,17 @@ def test_transmission_needs_a_finished_run(lab, refused):
     folder = lab.train("linear")
     folder.set_status("unfinished")
     assert "hasn't finished" in refused(transmit.main, [str(folder.path)])
+
+
+def test_new_receivers_take_their_own_learning_rate(lab):
+    folder = lab.train("symbolic", "--updates_per_epoch 100")
+
+    def curve(*flags):
+        transmit.main([str(folder.path), "--updates=40", "--every=10", "--receivers=1", *flags])
+        return [line["acc_attr"] for line in folder.lines("transmission.jsonl")]
+
+    own = curve()
+    assert curve(f"--lr={folder.config()['options']['lr']}") == own
+    frozen = curve("--lr=1e-12")
+    assert len(set(frozen)) == 1
+    assert frozen[-1] < own[-1]

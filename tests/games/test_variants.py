@@ -6,7 +6,7 @@ from PIL import Image
 from compolab.datasets.attributes import grid_world
 from compolab.datasets.splits import hold_out, row_ids, split_rows
 from compolab.datasets.transforms import scramble, shuffle_tiles
-from compolab.runs import RunFolder
+from compolab.files.runs import RunFolder
 
 
 def as_set(rows):
@@ -50,17 +50,17 @@ def test_holding_out_takes_whole_combinations_and_no_whole_value(n_values, seed)
 @pytest.mark.parametrize("setting", ["images", "symbolic", "linear"])
 def test_training_never_sees_a_held_out_combination(lab, setting):
     batches = lab.stack(setting, "--holdout 0.25").batches
-    seen = as_set(torch.cat([labels[0] for _, labels in batches.training(30)]))
-    unseen = as_set(batches.data.world.meanings[batches.zero_shot_rows[0]])
-    assert len(unseen) == np.prod(batches.data.world.n_values) / 4
+    seen = as_set(torch.cat([batch.labels[0] for batch in batches.training(30)]))
+    unseen = as_set(batches.run.data.world.meanings[batches.zero_shot_rows[0]])
+    assert len(unseen) == np.prod(batches.run.data.world.n_values) / 4
     assert not seen & unseen
 
 
 @pytest.mark.parametrize("tile", [32, 16, 8])
 def test_tiles_are_a_permutation_drawn_for_each_image(lab, tile):
     rows = torch.tensor([[5] * 6])
-    plain = lab.stack("images").batches.inputs(rows)[0, 0]
-    shuffled = lab.stack("images", f"--tile {tile}").batches.inputs(rows)[0]
+    plain = lab.stack("images").batches.all_objects.inputs(rows)[0, 0]
+    shuffled = lab.stack("images", f"--tile {tile}").batches.all_objects.inputs(rows)[0]
 
     def tiles(image):
         corners = [(y, x) for y in range(0, 64, tile) for x in range(0, 64, tile)]
@@ -88,9 +88,8 @@ def test_scrambling_is_a_bijection():
 
 def test_scrambling_relabels_targets_and_never_the_input(lab):
     members, rows = [{"random_seed": 1}, {"random_seed": 2}], torch.arange(16).expand(2, -1)
-    plain, scrambled = (
-        lab.stack("symbolic", f, members).batches.get(rows) for f in ("", "--scramble_features")
-    )
+    both = (lab.stack("symbolic", f, members).batches for f in ("", "--scramble_features"))
+    plain, scrambled = (batches.get(rows, batches.all_objects) for batches in both)
     assert torch.equal(plain[0], scrambled[0])
     assert not torch.equal(plain[1], scrambled[1])
     assert not torch.equal(scrambled[1][0], scrambled[1][1])

@@ -1,5 +1,6 @@
 from itertools import product
 
+import numpy as np
 import pytest
 
 from compolab.datasets.attributes import grid_world, read_world
@@ -40,13 +41,54 @@ def test_a_table_names_its_attributes(saved):
 
 
 @pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("a.txt", {}),
+        ("a.txt", {"header": "my objects"}),
+        ("a.csv", {"delimiter": ","}),
+        ("a.csv", {"delimiter": ",", "fmt": "%d"}),
+        ("a.csv", {"delimiter": ",", "header": "a0,a1"}),
+        ("a.csv", {"delimiter": ",", "header": "seed 1, run 2\na0,a1", "footer": "end"}),
+        ("a.tsv", {"delimiter": "\t", "fmt": "%.1f"}),
+    ],
+)
+def test_a_world_saved_by_numpy_loses_no_object(tmp_path, name, options):
+    np.savetxt(tmp_path / name, [[7, 8], [0, 0], [10, 0]], **options)
+    world = read_world(tmp_path / name)
+    assert list(world.attributes) == ["a0", "a1"]
+    assert world.meanings.tolist() == [[1, 1], [0, 0], [2, 0]]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("r.txt", '"a" "b"\n"1" "x" "u"\n"2" "x" "v"\n"3" "y" "v"\n'),
+        ("bare.txt", "a b\nx u\nx v\ny v\n"),
+        ("vectors.csv", "object\n[0. 3.]\n[0. 4.]\n[1. 4.]\n"),
+        ("savetxt.csv", "a b\n0.0e+00 3.0e+00\n0.0e+00 4.0e+00\n1.0e+00 4.0e+00\n"),
+        ("thrice.csv", ",Unnamed: 0.1,Unnamed: 0,a,b\n0,0,0,x,u\n1,1,1,x,v\n2,2,2,y,v\n"),
+    ],
+)
+def test_a_world_follows_the_rules_of_measure(saved, name, text):
+    assert read_world(saved(text, name)).meanings.tolist() == [[0, 0], [0, 1], [1, 1]]
+
+
+def test_a_world_says_what_it_guessed(saved, capsys):
+    read_world(saved("7,8\n0,0\n1,0\n", "a.csv"))
+    assert "read as an object and not as a header" in capsys.readouterr().err
+    read_world(saved("name,a\nk,x\nl,x\nm,y\nn,y\n", "a.csv"))
+    assert "'name' differs in every row" in capsys.readouterr().err
+    read_world(saved("object\nred_cube\nred_ball\nblue_cube\n", "a.csv"))
+    assert "looks like several" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
     ("name", "text", "cause"),
     [
         ("a.txt", "1 2\n\n3\n", "line 3: expected 2 values"),
         ("a.txt", "1 0 . 0 1 . 1\n", "line 1: expected integers"),
         ("a.txt", "\n", "is empty"),
         ("a.csv", "0,1\n0,0\n1,0\n", "no header"),
-        ("a.csv", "7,8\n0,0\n1,0\n", "no header"),
         ("a.csv", "Red,Cube\nRed,Ball\nBlue,Ball\n", "no header"),
     ],
 )

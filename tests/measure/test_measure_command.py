@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 from collections import Counter
+from contextlib import suppress
 from itertools import permutations, product
 
 import numpy as np
@@ -20,6 +21,9 @@ PERFECT = "colour,shape,message\n" + "".join(
 def test_a_perfect_code_scores_as_the_formulas_say(saved, measure):
     report = measure(saved(PERFECT), "--permutations=99")
     scores = report.pop("metrics")
+    first = {"meaning": {"colour": "red", "shape": "cube"}, "message": ["ra", "co"]}
+    assert report.pop("first_rows")[0] == first
+    assert report.pop("topsim_options")["correlation"] == "spearman"
     assert report == {
         "format_version": 1,
         "dataset": None,
@@ -30,6 +34,7 @@ def test_a_perfect_code_scores_as_the_formulas_say(saved, measure):
         "vocab_size": 6,
         "max_len": 2,
         "eos": None,
+        "notes": [],
         "permutations": 99,
         "seed": 0,
     }
@@ -63,6 +68,23 @@ def test_a_run_scores_as_its_log(saved, values, seed, flag):
     assert {key: measured[key] for key in logged} == pytest.approx(logged, rel=1e-12)
 
 
+def test_a_run_is_cut_at_its_own_eos_and_nothing_in_it_is_guessed(saved, measure):
+    saved('index,b,message,count\n0,"(1, 2)",1 0 0,1\n1,"(1, 3)",2 3 0,3\n')
+    saved('{"state": "finished"}', "status.json")
+    for eos, flags, length in ((0, [], 1.75), (None, [], 3), (0, ["--eos=none"], 3), (9, [], 3)):
+        folder = saved(json.dumps({"format_version": 1, "eos": eos}), "config.json").parent
+        report = measure(folder, *flags)
+        assert report["metrics"]["mean_length"]["value"] == length
+        assert (report["attributes"], report["notes"]) == ({"index": 2, "b": 2}, [])
+
+
+def test_an_unfinished_run_is_scored_with_a_note(saved, measure):
+    saved(PERFECT)
+    report = measure(saved('{"format_version": 1}', "config.json").parent)
+    assert report["metrics"]["topsim"]["value"] == pytest.approx(1)
+    assert report["notes"] == ["the run is unfinished, so this language is of an earlier epoch"]
+
+
 def test_a_runs_data_set_is_named(saved, measure, capsys):
     language, other = saved(PERFECT), saved(PERFECT, "other.csv")
     saved('{"format_version": 1, "dataset": "rendered_shapes3d"}', "config.json")
@@ -92,28 +114,35 @@ def test_the_table_shows_names_as_text(saved, capsys):
     assert not err
 
 
+def test_control_characters_never_reach_the_terminal(saved, capsys):
+    path = saved("g,a,message\n\x1b[1m,\x9b2J,k\x1b]0 x\x07\n\x1b[1m,y,\u202eab c\n")
+    for flags in ([], ["--csv"], ["--json"], ["--where=a=\x1b"]):
+        with suppress(SystemExit):
+            cli.main(["measure", str(path), "--group_by=g", "--permutations=0", *flags])
+        shown = "".join(capsys.readouterr())
+        assert "1b" in shown
+        assert shown.replace("\n", "").isprintable()
+
+
 @pytest.mark.parametrize(
-    ("text", "advice"),
+    "flag",
     [
-        ("id,a,message\n1,x,a b\n2,x,a c\n3,y,b b\n4,y,b c\n", "--attributes"),
-        ("epoch,a,message,count\n9,x,a b,2\n9,y,a c,2\n", "'epoch' never varies"),
-        ("a,message\nx,ka mo\ny,Ka ti\n", "'Ka' and 'ka'"),
-        ("a,message\nx,kamo\ny,kati\n", "--separator"),
-        ("a,message\nx,1 0\ny,2 3 0\n", "--eos"),
+        *("--permutations=-1", "--seed=-1", "--meanings=labels", "--where=phase"),
+        *("--metrics=topsin", "--circular=a=0", "--json_path=a", "--segment_threshold=nan"),
     ],
 )
-def test_a_likely_misreading_gets_a_note(saved, capsys, text, advice):
-    cli.main(["measure", str(saved(text)), "--permutations=0"])
-    [note] = capsys.readouterr().err.splitlines()
-    assert advice in note
-
-
-@pytest.mark.parametrize("flag", ["--permutations=-1", "--seed=-1", "--meanings=labels"])
 def test_a_bad_flag_gets_one_line(saved, capsys, flag):
     with pytest.raises(SystemExit, match="2"):
         cli.main(["measure", str(saved(PERFECT)), flag])
     [line] = capsys.readouterr().err.splitlines()
     assert flag.partition("=")[0] in line
+
+
+def test_help_waits_for_no_slow_import():
+    script = "import sys, compolab.measure.command; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
+    assert "compolab.measure.flags" in loaded
+    assert not {"torch", "scipy", "pandas", "rich"} & {*loaded.split()}
 
 
 def test_text_is_scored_without_torch(saved):

@@ -7,8 +7,8 @@ import torch
 from torch import nn
 from torch.nn.functional import one_hot
 
+from compolab.engine.interactions import SENT_MESSAGE
 from compolab.errors import InputError
-from compolab.interactions import SENT_MESSAGE
 from compolab.metrics.summary import language_metrics
 
 MEANINGS = torch.cartesian_prod(torch.arange(4), torch.arange(4))
@@ -93,6 +93,58 @@ def test_flags_choose_the_meanings_and_the_end(interaction, measure):
     assert measure(path)["meanings"] == 4
     assert measure(path, "--meanings=sender_input")["meanings"] == 16
     assert measure(path, "--eos=1")["messages"] == 13
+
+
+CANDIDATES = INPUTS[(torch.arange(16)[:, None] + torch.tensor([5, 0, 10])) % 16]
+
+
+@pytest.mark.parametrize("labels", [torch.ones(16).long(), torch.eye(3)[[1] * 16]])
+def test_one_target_among_candidates_is_the_meaning(interaction, measure, labels):
+    turns = [(row, row % 3) for row in range(16)]
+    shown = torch.stack([CANDIDATES[row].roll(turn, 0) for row, turn in turns])
+    if labels.ndim == 1:
+        labels = (labels + torch.arange(16)) % 3
+    else:
+        labels = torch.stack([labels[row].roll(turn) for row, turn in turns])
+    path = interaction(sender_input=shown, receiver_input=shown, labels=labels, message=PERFECT)
+    report = measure(path)
+    assert (report["meanings"], report["metrics"]["topsim"]["value"]) == (16, pytest.approx(1))
+    assert "targets" in report["notes"][0]
+    assert "where the targets are" in measure(path, "--meanings=labels")["notes"][0]
+
+
+def test_several_targets_mean_what_they_have_in_common(interaction, measure):
+    # "Red things", "blue things", "cubes", "balls", and "the red cube".
+    targets = torch.tensor([[0, 1], [4, 6], [0, 8], [5, 13], [0, 0]])
+    shown = INPUTS[torch.cat([targets, torch.full((5, 1), 15)], dim=1)]
+    concepts = [[0, 9], [1, 9], [9, 0], [9, 1], [0, 0]]
+    mask, message = torch.tensor([[1.0, 1, 0]] * 5), torch.tensor(concepts) + 1
+    report = measure(interaction(receiver_input=shown, labels=mask, message=message))
+    assert report["attributes"] == {"a0": 3, "a1": 3}
+    assert report["metrics"]["topsim_hamming"]["value"] == pytest.approx(1)
+
+
+SPOTS = torch.rand(32, 6, generator=torch.Generator().manual_seed(0)).argsort()
+
+
+@pytest.mark.parametrize("labels", [SPOTS < 3, SPOTS[:, :2], torch.tensor([[1.0, 1, 0, 0]] * 32)])
+def test_positions_are_no_meanings_where_no_candidates_are_logged(interaction, values, labels):
+    inputs, message = INPUTS.repeat(2, 1), PERFECT.repeat(2, 1)
+    path = interaction(sender_input=inputs, labels=labels, message=message)
+    assert values(path)["topsim"] == pytest.approx(1)
+
+
+def test_labels_stay_the_meanings_of_a_sender_that_sees_a_part(interaction, measure):
+    path = interaction(sender_input=INPUTS[:, :4], labels=MEANINGS, message=PERFECT)
+    assert measure(path)["meanings"] == 16
+
+
+def test_advice_is_never_the_flag_that_was_given(interaction, measure):
+    path = interaction(sender_input=torch.ones(16, 3, 8, 8) / 2, message=PERFECT)
+    with pytest.raises(InputError, match="--attributes ''") as error:
+        measure(path, "--meanings=labels")
+    assert "--meanings labels" not in str(error.value)
+    assert measure(path, "--attributes=")["metrics"]["entropy"]["value"] == pytest.approx(4)
 
 
 @pytest.mark.parametrize(

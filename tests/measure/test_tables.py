@@ -1,7 +1,8 @@
 import pytest
 
+from compolab.datasets.attribute_values import encode_attributes
 from compolab.errors import InputError
-from compolab.tables import MAX_TEXT_BYTES, encode_attributes, read_table
+from compolab.tables import MAX_TEXT_BYTES, read_table
 
 CLEAN = 'colour,shape,message\nred,cube,"ka mo"\nrosé,ball,"ti, mo"\n'
 COLUMNS = {"colour": ["red", "rosé"], "shape": ["cube", "ball"], "message": ["ka mo", "ti, mo"]}

@@ -24,6 +24,12 @@ METRICS = {
     "adjusted_mutual_information": metrics.adjusted_mutual_information,
     "concept_best_matching": metrics.concept_best_matching,
     "tree_reconstruction_error": metrics.tree_reconstruction_error,
+    "topsim_over_longer": partial(metrics.topsim, message_distance="edit_over_longer"),
+    "synonymy": metrics.synonymy,
+    "homonymy": metrics.homonymy,
+    "word_order_freedom": metrics.word_order_freedom,
+    "entanglement": metrics.entanglement,
+    "segment_topsim": metrics.segment_topsim,
 }
 
 

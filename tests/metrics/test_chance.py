@@ -12,12 +12,14 @@ from compolab.metrics import chance_level, conflict_count, topsim, tree_reconstr
 
 
 def test_the_fast_path_agrees_with_calling_the_metric_on_permuted_rows(metric, language):
-    lower = metric in (conflict_count, tree_reconstruction_error)
+    variation = metrics.synonymy, metrics.homonymy, metrics.word_order_freedom, metrics.entanglement
+    lower = metric in (conflict_count, tree_reconstruction_error, *variation)
     options = {"permutations": 55, "seed": 4, "eos": 0}
     plain = chance_level(
         lambda *a, **k: metric(*a, **k), *language, lower_is_better=lower, **options
     )
-    assert astuple(chance_level(metric, *language, **options)) == pytest.approx(astuple(plain))
+    fast = chance_level(metric, *language, **options)
+    assert (*astuple(fast), fast.z) == pytest.approx((*astuple(plain), plain.z), nan_ok=True)
     assert plain.value == metric(*language, eos=0)
 
 
@@ -28,6 +30,7 @@ def test_it_approaches_the_enumeration_of_all_permutations(grid, score, sign):
     result = chance_level(score, meanings, messages, permutations=2000)
     assert result.chance == pytest.approx(scores.mean(), abs=0.1 * scores.std())
     assert result.p_value == pytest.approx(np.mean(sign * (scores - scores[0]) > -1e-9), abs=0.04)
+    assert result.z == pytest.approx((scores[0] - scores.mean()) / scores.std(), rel=0.08)
 
 
 def test_a_consistent_random_language_is_not_significant(grid):
@@ -51,7 +54,9 @@ def test_lower_is_better_for_errors(grid, score):
 
 
 def test_entropy_is_its_own_chance_level(grid):
-    assert astuple(chance_level(metrics.message_entropy, grid(4, 4), grid(4, 4))) == (4, 4, 1)
+    result = chance_level(metrics.message_entropy, grid(4, 4), grid(4, 4))
+    assert astuple(result) == (4, 4, 1)
+    assert isnan(result.z)
 
 
 def test_the_seed_decides_the_permutations(language):
@@ -76,3 +81,18 @@ def test_bad_arguments_are_named():
         chance_level("topsim", [0, 1], [0, 1])
     with pytest.raises(InputError, match="permutations must be"):
         chance_level(topsim, [0, 1], [0, 1], permutations=0)
+
+
+@pytest.mark.parametrize("correlation", ["spearman", "pearson"])
+@pytest.mark.parametrize("self_pairs", [False, True])
+@pytest.mark.parametrize("rows", [3, 40, 120])
+def test_topsims_of_many_permutations_at_once_are_those_of_each_alone(
+    correlation, self_pairs, rows
+):
+    random = np.random.default_rng(rows)
+    meanings, messages = random.integers(3, size=(rows, 2)), random.integers(4, size=(rows, 3))
+    options = {"correlation": correlation, "self_pairs": self_pairs, "eos": 0}
+    options |= {"message_distance": "edit_over_longer", "permutations": 60}
+    at_once = chance_level(topsim, meanings, messages, **options)
+    alone = chance_level(lambda *args, **rest: topsim(*args, **rest), meanings, messages, **options)
+    assert vars(at_once) == pytest.approx(vars(alone), nan_ok=True)

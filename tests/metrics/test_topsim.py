@@ -18,7 +18,16 @@ def normalized_edit(a, b):
     return editdistance.eval(a, b) / ((len(a) + len(b)) / 2 or 1)
 
 
-DISTANCES = {"edit": editdistance.eval, "normalized_edit": normalized_edit, "hamming": hamming}
+def edit_over_longer(a, b):
+    return editdistance.eval(a, b) / max(len(a), len(b), 1)
+
+
+DISTANCES = {
+    "edit": editdistance.eval,
+    "normalized_edit": normalized_edit,
+    "hamming": hamming,
+    "edit_over_longer": edit_over_longer,
+}
 
 
 def by_definition(meanings, messages, message, meaning=hamming, r=spearmanr, self_pairs=False):

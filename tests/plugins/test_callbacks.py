@@ -2,9 +2,11 @@
 
 import json
 import sys
+from collections import Counter
 
 import pytest
 import torch
+from scipy.stats import entropy
 
 from callbacks import CompositionalityLogger, JsonLog, ProgressDisplay
 from channels import MatrixNoise, NoiseSchedule, NoisySender
@@ -41,9 +43,9 @@ def test_a_console_logger_listed_first_prints_the_scores_of_what_was_sent(
     game = stock.game(kind, max_len=max_len)
     game.sender = NoisySender(game.sender, MatrixNoise(stock.vocab_size, 0.5), in_eval=True)
     stock.trainer(game, [egg.ConsoleLogger(as_json=True), CompositionalityLogger()]).train(1)
-    (line,) = lines_of(capsys.readouterr().out)
+    line = json.loads(capsys.readouterr().out)
     expected = scores(game, eos=None if kind.startswith("symbol") else 0)
-    assert {name: line[name] for name in expected} == pytest.approx(expected)
+    assert {name: line[name] for name in expected} == pytest.approx(expected, nan_ok=True)
 
 
 def test_tensorboard_gets_the_scores(egg, stock, scores, tmp_path):
@@ -78,16 +80,41 @@ def test_wandb_gets_the_scores_in_the_validations_own_step(egg, stock, scores, m
     assert {name: step[name] for name in scores(game)} == pytest.approx(scores(game))
 
 
-def test_what_is_undefined_is_null_or_absent_but_never_nan(egg, stock, tmp_path, capsys):
+def test_eggs_progress_table_shows_the_scores_in_the_validations_rows(egg, stock, scores):
+    game, bar = stock.game("gru_gs"), egg.ProgressBarLogger(2)
+    stock.trainer(game, [bar, CompositionalityLogger()]).train(2)
+    columns = {column.header: list(column.cells) for column in bar.progress.info_table.columns}
+    assert columns["Phase"] == ["train", "test"] * 2
+    for name, value in scores(game).items():
+        assert columns[name][::2] == ["", ""] and columns[name][3] == f"{value:4.3f}"
+
+
+def test_what_is_undefined_keeps_its_key_and_is_null_in_our_log(egg, stock, tmp_path, capsys):
     game = stock.game("gru_gs", straight_through=True)
     game.sender.hidden_to_output.bias.data[0] = 1000  # Every message is empty.
-    console, log = egg.ConsoleLogger(True, as_json=True), JsonLog(tmp_path / "new/log", echo=False)
-    stock.trainer(TopographicPressure(game, 1), [console, log, CompositionalityLogger()]).train(1)
-    train, test = lines_of(capsys.readouterr().out)
-    (logged,) = lines_of(log.path.read_text())
-    assert "topo_pearson" not in train and test["entropy"] == 0
+    stopper = egg.EarlyStopperAccuracy(0.5, field_name="topsim")
+    log = JsonLog(tmp_path / "new/log", echo=False)
+    trainer = stock.trainer(TopographicPressure(game, 1), [stopper, log, CompositionalityLogger()])
+    trainer.train(2)
+    game.sender.hidden_to_output.bias.data[0] = -1000
+    trainer.train(1)
+    undefined, _, defined = lines_of(log.path.read_text())
+    assert list(undefined) == list(defined) == list(lines_of(capsys.readouterr().out)[0])
+    first, _, last = (logs.aux for _, logs in stopper.validation_stats)
+    assert list(first) == list(last) and undefined["entropy"] == 0
     for name in ("topsim", "posdis", "topo_pearson"):
-        assert logged[name] is None and name not in test
+        assert undefined[name] is None and first[name].mean().isnan() and defined[name] is not None
+
+
+def test_the_entropy_of_length_is_logged_where_lengths_can_differ(stock, kind, ids, capsys):
+    stock.trainer(game := stock.game(kind, max_len=4), [CompositionalityLogger()], 1).train(1)
+    (line,) = lines_of(capsys.readouterr().out)
+    if kind.startswith("symbol"):
+        assert "length_entropy" not in line
+        return
+    messages = ids(game.eval()(*stock.batch(1))[1].message).tolist()
+    lengths = Counter(message.index(0) for message in messages)
+    assert line["length_entropy"] == pytest.approx(entropy(list(lengths.values()), base=2))
 
 
 @pytest.mark.parametrize(

@@ -59,10 +59,39 @@ def test_symbols_flip_at_their_rate_and_independently(make, share, noise):
 
 
 @each_case
-def test_one_hots_meet_the_errors_that_ids_do(channel, matrix):
-    from_ids = channel(SENT[:50])
+def test_one_hots_meet_the_same_errors_with_and_without_gradient(channel, matrix):
+    received = channel(one_hot(SENT).float())
     torch.manual_seed(0)
-    assert torch.equal(channel(one_hot(SENT[:50]).float()), one_hot(from_ids, V).float())
+    assert torch.equal(channel(one_hot(SENT).float().requires_grad_()), received)
+    torch.testing.assert_close(received.mean(0).double(), matrix, atol=0.015, rtol=0)
+
+
+@pytest.mark.parametrize("size", [2, 7, 300])
+def test_the_uniform_channel_is_the_one_with_that_matrix_written_out(size):
+    uniform = MatrixNoise(size, 0.6)
+    written = MatrixNoise.from_matrix((1 - torch.eye(size)) / (size - 1), 0.6)
+    logits = torch.randn(20, 3, size)
+    for protect_eos in (False, True):
+        both = (each.logits(logits, protect_eos=protect_eos) for each in (uniform, written))
+        torch.testing.assert_close(*both)
+    for message in (logits.argmax(-1), logits.softmax(-1)):
+        torch.manual_seed(0)
+        received = uniform(message)
+        torch.manual_seed(0)
+        torch.testing.assert_close(received, written(message))
+
+
+@pytest.mark.parametrize(("make", "per_symbol"), [(MatrixNoise, 2), (ErasureNoise, 1)])
+def test_ids_take_the_same_draws_at_any_vocabulary(make, per_symbol):
+    drawn, sent = [], torch.randint(10**6, (1000, 30))
+
+    def draws(shape):
+        drawn.append(shape.numel())
+        return torch.rand(shape)
+
+    received = make(10**6, 0.3, draws=draws)(sent)
+    assert sum(drawn) == per_symbol * sent.numel() and received.max() < 10**6
+    assert (received != sent).float().mean() == pytest.approx(0.3, abs=0.01)
 
 
 @each_case
@@ -181,6 +210,21 @@ def test_a_cycle_alternates_after_the_warm_up(resumed_at):
     expected = [off, on, on, on, on, off, off, off, on, on, on, on]
     schedule = NoiseSchedule(MatrixNoise(V, on), 1, off, cycle=(3, 2))
     assert levels_seen(schedule, resumed_at) == expected[4 * resumed_at :]
+
+
+@pytest.mark.parametrize("level", [0.0, 0.4])
+@pytest.mark.parametrize("set_at", [0, 1, 3])
+def test_a_level_that_the_user_sets_becomes_the_channels_own(set_at, level):
+    schedule, seen = NoiseSchedule(channel := MatrixNoise(V, 0.1), warmup=2), []
+    schedule.on_epoch_begin(1)
+    for batch in range(5):
+        if batch == set_at:
+            channel.noise = level
+        schedule.on_batch_end(None, None, batch)
+        seen.append(channel.noise)
+    schedule.on_validation_begin(1)
+    assert seen == [0] + [level if batch >= set_at else 0.1 for batch in range(1, 5)]
+    assert channel.noise == level
 
 
 def test_a_schedule_cannot_resume_on_data_of_unknown_length():

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from compolab.engine.trainers import INSTALL_EGG
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
@@ -28,3 +30,8 @@ def test_a_stock_game_before_and_after(run):
 def test_a_game_of_ones_own(run):
     last = run("own_game.py", "--n_epochs", "5")[-1]
     assert last["epoch"] == 5 and last["acc"] > 0.6 and last["topsim"] > 0.4
+
+
+@pytest.mark.parametrize("name", ["README.md", "docs/zoo.md", ".github/workflows/tests.yml"])
+def test_egg_is_installed_by_the_line_that_errors_give(name):
+    assert INSTALL_EGG in (EXAMPLES.parent / name).read_text()

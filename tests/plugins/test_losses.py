@@ -1,5 +1,6 @@
 """The losses against the paper's pairing matrices and SciPy. Nothing here needs EGG."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -11,7 +12,9 @@ from scipy.stats import entropy, pearsonr
 from torch import nn
 from torch.nn.functional import cosine_similarity, one_hot
 
+from callbacks import CompositionalityLogger
 from compolab.engine import Interaction
+from compolab.engine.interactions import summarise
 from compolab.errors import InputError
 from losses import TopographicPressure, kl_to_uniform, topographic_loss
 
@@ -22,7 +25,7 @@ def scipy_rho(reference, message, distance="cosine"):
     ).statistic
 
 
-@pytest.mark.parametrize("size", [3, 5, 64])
+@pytest.mark.parametrize("size", [3, 5, 64, 129, 640])
 def test_the_loss_is_one_minus_scipys_pearson(size):
     reference, message = torch.randn(size, 7), torch.randn(size, 3, 4).softmax(-1)
     expected = 1 - scipy_rho(reference, message)
@@ -38,7 +41,33 @@ def test_value_and_gradients_are_those_of_the_pairing_matrices():
     torch.testing.assert_close(torch.autograd.grad(loss, rows), torch.autograd.grad(expected, rows))
 
 
+@pytest.mark.parametrize("spread", [1, 0.02])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_a_large_batch_gives_the_value_and_gradients_of_all_its_pairs(dtype, spread):
+    """A small spread makes all rows nearly alike, as at the start of training."""
+    reference = 1 + spread * torch.randn(2, 200, 9, dtype=torch.float64)
+    message = (reference[..., :6] + spread * torch.randn(2, 200, 6)).softmax(-1)
+    message[0, :3] = 0
+    exact = [x.requires_grad_() for x in (reference, message)]
+    left, right = torch.triu_indices(200, 200, 1)
+    units = [x / (x.square().sum(-1, keepdim=True) + 1e-20).sqrt() for x in exact]
+    cosines = torch.stack([(x[:, left] * x[:, right]).sum(-1) for x in units], dim=1)
+    expected = torch.stack([1 - run.corrcoef()[0, 1] for run in cosines])
+    rows = [x.detach().to(dtype).requires_grad_() for x in exact]
+    loss = topographic_loss(*rows, batch_dim=1)
+    tolerance = 1e-4 if dtype is torch.float32 else 1e-9
+    torch.testing.assert_close(loss.double(), expected, atol=tolerance, rtol=0)
+    for ours, theirs in zip(
+        *(torch.autograd.grad(*x) for x in [(loss[1], rows), (expected[1], exact)]), strict=True
+    ):
+        assert (ours - theirs).norm() < 10 * tolerance * theirs.norm()
+
+
 UNDEFINED = {
+    "many equal messages": (
+        torch.arange(600.0).view(200, 3),
+        torch.tensor([0.1, 0.7]).repeat(200, 1),
+    ),
     "equal messages": (torch.eye(6).cumsum(0), torch.tensor([0.1, 0.2, 0.7]).repeat(6, 2, 1)),
     "equal references": (torch.full((6, 4), 0.3), torch.eye(6).cumsum(0)),
     "zero references": (torch.zeros(6, 4), torch.eye(6).cumsum(0)),
@@ -152,6 +181,18 @@ def test_each_run_of_a_stack_has_its_own_strength_and_correlation():
     assert loss.item() == pytest.approx(0.1 * (1 - rhos[1]) + 1 - rhos[2], abs=1e-3)
 
 
+def test_in_a_stack_a_batch_without_a_correlation_leaves_the_mean_of_the_others():
+    game, inputs = TopographicPressure(Game(), [0.1, 1]), torch.rand(2, 9, 6)
+    alike = torch.stack([inputs[0, :1].expand(9, 6), inputs[1]])
+    whole, partial = (game(batch, None)[1].aux["topo_pearson"] for batch in (inputs, alike))
+    logs = replace(Interaction.empty(), aux={"topo_pearson": torch.cat([whole, partial])})
+    assert partial[0, 0].isnan()
+    means = [summarise(0, logs, 1, run)["topo_pearson"] for run in (0, 1)]
+    assert means == pytest.approx(whole[0].tolist())
+    CompositionalityLogger().on_epoch_end(0, logs, 1)
+    assert logs.aux["topo_pearson"].mean(0).tolist() == pytest.approx(means)
+
+
 @pytest.mark.parametrize(
     ("ct", "reference", "cause"),
     [
@@ -164,4 +205,4 @@ def test_each_run_of_a_stack_has_its_own_strength_and_correlation():
 )
 def test_mistakes_are_named(ct, reference, cause):
     with pytest.raises(InputError, match=cause):
-        TopographicPressure(Game(), ct, reference)(INPUTS, INPUTS)
+        TopographicPressure(Game(), ct, reference)(INPUTS / 3, INPUTS / 3)

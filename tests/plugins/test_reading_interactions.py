@@ -12,8 +12,8 @@ from torch.nn.functional import one_hot
 
 from callbacks import CompositionalityLogger
 from compolab.engine import Interaction
+from compolab.engine.interactions import summarise
 from compolab.errors import InputError
-from compolab.interactions import summarise
 
 MEANINGS = torch.cartesian_prod(torch.arange(3), torch.arange(4))
 ONE_HOTS = torch.cat([one_hot(column) for column in MEANINGS.T], dim=1)

@@ -9,7 +9,7 @@ from torch import nn
 
 from callbacks import CompositionalityLogger
 from channels import Chain, ErasureNoise, MatrixNoise, NoisySender, PermutationNoise
-from compolab.wrapper import Wrapper
+from compolab.engine.wrapper import Wrapper
 from losses import TopographicPressure
 
 

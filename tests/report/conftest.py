@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from compolab.experiments.sweep.manifest import Manifest, Run, write_manifest
+from compolab.experiments.sweep.manifest import Manifest, SweepRun, write_manifest
 
 
 def write_lines(path, lines):
@@ -21,7 +21,7 @@ def make_sweep(tmp_path):
         if isinstance(grid, dict):
             grid = [dict(zip(grid, v, strict=True)) for v in itertools.product(*grid.values())]
         for (index, options), seed in itertools.product(enumerate(grid), seeds):
-            run = Run(folder / f"cell{index}" / f"seed{seed}", options, seed)
+            run = SweepRun(folder / f"cell{index}" / f"seed{seed}", options, seed)
             runs.append(run)
             outcome = finals(options, seed)
             if outcome == "not started":

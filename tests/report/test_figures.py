@@ -5,7 +5,15 @@ import pytest
 from scipy.stats import spearmanr
 
 from compolab.errors import InputError
-from compolab.experiments.report.figures import curves, languages, levels, relations, style
+from compolab.experiments.report.figures import (
+    curves,
+    language_grids,
+    languages,
+    levels,
+    relations,
+    style,
+    thresholds,
+)
 from compolab.experiments.report.study import read_study
 from compolab.experiments.report.view import choose_view
 
@@ -34,13 +42,13 @@ def test_each_series_is_a_line_of_means_over_its_seeds(view):
 
 
 def test_heat_map_has_a_row_per_series(view):
-    ax = levels.heat_map(view, view.series)[0]
+    ax = levels.heat_map(choose_view(view.study, metrics=["topsim"]), view.series)[0]
     assert ax.collections[0].get_array().tolist() == [[2, 2.5], [12, 12.5]]
-    assert [label.get_text() for label in ax.get_yticklabels()] == ["ct 0", "ct 10"]
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["pressure 0", "pressure 10"]
 
 
 def test_thresholds_keep_the_accurate_seeds_and_count_them(view):
-    by_threshold, counts, sections, section_counts = levels.given_accuracy(
+    by_threshold, counts, sections, section_counts = thresholds.given_accuracy(
         view, view.series[:1], ""
     )
     assert by_threshold.lines[0].get_ydata()[[0, -1]].tolist() == [2, 4]
@@ -49,15 +57,24 @@ def test_thresholds_keep_the_accurate_seeds_and_count_them(view):
     assert [line.get_ydata()[0] for line in section_counts.lines] == [4, 3, 2]
 
 
+def test_a_level_that_reaches_only_the_lowest_threshold_gets_a_dot(make_sweep):
+    def finals(options, seed):
+        return {"acc": 0.25 if options["noise"] else 0.9, "topsim": 0.5}
+
+    view = choose_view(read_study(make_sweep({"noise": [0, 0.5]}, range(2), finals)))
+    means = thresholds.given_accuracy(view, view.series, "")[0]
+    assert [line.get_marker() for line in means.lines] == ["None", "."]
+
+
 def test_learning_curves_average_seeds_at_each_step(view):
-    ax = curves.learning(view, view.series[:1], "")[0]
+    ax = curves.learning(view, view.series[:1], ["topsim"], "")[0]
     assert ax.lines[1].get_xydata().tolist() == [[10, 0], [20, 2.5]]
     assert curves.transmission(view, view.series, "") is None
 
 
 def test_pair_plot_gives_the_pooled_correlation(view):
     rho = spearmanr(view.study.values("acc"), view.study.values("topsim")).statistic
-    assert relations.pair_plot(view)[1].texts[0].get_text() == f"ρ = {rho:.2f}"
+    assert relations.pair_plot(view, view.series, "")[1].texts[0].get_text() == f"ρ = {rho:.2f}"
 
 
 def test_levels_that_would_overlap_are_spaced_evenly():
@@ -78,13 +95,13 @@ def test_language_is_the_median_runs_with_each_meanings_commonest_message(make_s
     for seed in range(3):
         add_language(folder / f"cell0/seed{seed}", attributes, rows, images)
     view = choose_view(read_study(folder))
-    median = languages.median_run(view.cells[0], "topsim")
-    grid = languages.read_grid(view.cells[0], median, "topsim")
+    median = language_grids.median_run(view.cells[0], "topsim")
+    grid = language_grids.read_grid(view, view.cells[0], median)
     assert grid.title == "seed 2, topsim 0.500\nat floor x"
     assert grid.messages == {(1, 0): [3, 1], (0, 1): [2, 12]}
-    mosaic = languages.sheet(view, [grid], "")[0].images[0].get_array()
+    mosaic = languages.sheet(view, [grid], "")[0].images[0].get_array()[..., :3]
     assert (mosaic[len(mosaic) // 2 + 32, 32] == 7).all() and (mosaic[32, 32] == 255).all()
 
     (median.folder / "samples.npz").write_bytes(b"PK\x03\x04 cut short")
     with pytest.raises(InputError, match="seed2 is damaged"):
-        languages.read_grid(view.cells[0], median, "topsim")
+        language_grids.read_grid(view, view.cells[0], median)

@@ -7,6 +7,8 @@ from html.parser import HTMLParser
 
 from markdown_it import MarkdownIt
 
+import compolab
+from compolab.experiments.report import build
 from compolab.experiments.report.command import main
 from compolab.experiments.report.document import Document, Entry, Section, Table, to_latex
 
@@ -82,3 +84,16 @@ def test_a_new_report_removes_its_old_figures_but_not_the_users(make_sweep):
     assert "1 of 1 runs failed or are unfinished" in (folder / "report/report.html").read_text(
         "utf-8"
     )
+
+
+def test_several_cores_write_the_same_report_as_one(make_sweep, tmp_path, monkeypatch):
+    def finals(options, seed):
+        return {"acc": 0.9 - options["noise"] + seed / 100, "topsim": options["noise"] + seed / 10}
+
+    folder = make_sweep({"noise": [0, 0.1]}, range(3), finals)
+    monkeypatch.setattr(build, "MANY_CELLS", 2)
+    alone = compolab.report(folder, tmp_path / "one")
+    main([str(folder), "--out_dir", str(tmp_path / "several")])
+    assert len(alone.figures) > 1
+    for name in ["report.html", *(f"figures/{name}.png" for name in alone.figures)]:
+        assert (tmp_path / "several" / name).read_bytes() == (tmp_path / "one" / name).read_bytes()

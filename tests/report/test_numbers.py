@@ -106,9 +106,11 @@ def test_best_three_stands_beside_the_mean_of_all_and_uses_the_games_accuracy(ma
     def finals(_, seed):
         return {"acc": -seed, "acc_attr": seed / 10, "topsim": 1 - seed / 10}
 
-    folder = make_sweep([{}], range(6), finals, "games.reconstruction")
+    folder = make_sweep([{}], range(6), finals, headline=["acc_attr", "topsim"])
     table = tables.means(view_of(folder, best_three=True), ["acc_attr", "topsim"])
-    assert table.header == ["seeds", "acc_attr, all", "best three", "topsim, all", "best three"]
+    assert table.header == [
+        *("Seeds", "Attribute accuracy, all", "Best three", "Topsim, all", "Best three")
+    ]
     assert [entry.text for entry in table.rows[0]] == ["6", "0.250", "0.400", "0.750", "0.600"]
 
 
@@ -126,6 +128,19 @@ def test_stock_games_modes_are_kept_apart_and_lines_of_an_epoch_joined(make_swee
     assert study.results[0].final == pytest.approx(expected, nan_ok=True)
     assert choose_view(study).metrics == ["loss", "entropy", "train_loss", "hold out_acc"]
     assert read_study(folder, last=2).results[0].final["loss"] == 6
+
+
+def test_a_curve_keeps_its_steps_through_odd_values_and_a_change_of_layout(make_sweep):
+    lines = [
+        {"epoch": 1, "loss": 4.0, "acc": 0},
+        {"epoch": 2, "loss": math.inf, "acc": None},
+        {"acc": 0.5, "loss": 2.0, "epoch": 3},
+        {"epoch": 4, "loss": 1.0, "acc": 1.0},
+    ]
+    curves = read_study(make_sweep([{}], [0], lambda *_: lines)).results[0].curves
+    assert list(curves["loss"]) == list(curves["acc"]) == [1, 2, 3, 4]
+    assert list(curves["loss"].values()) == pytest.approx([4, math.nan, 2, 1], nan_ok=True)
+    assert list(curves["acc"].values()) == pytest.approx([0, math.nan, 0.5, 1], nan_ok=True)
 
 
 def test_one_runs_folder_is_a_study_of_one(make_sweep):
@@ -193,5 +208,5 @@ def test_mistakes_are_named_and_write_nothing(make_sweep, flags, message):
 
 
 def test_a_folder_without_runs_is_refused(tmp_path):
-    with pytest.raises(InputError, match=r"has no sweep\.json or config\.json"):
+    with pytest.raises(InputError, match=r"has no sweep\.json, and no run's config\.json"):
         main([str(tmp_path)])

@@ -7,19 +7,20 @@ import pytest
 from compolab.errors import InputError
 from compolab.experiments.report import build
 from compolab.experiments.report.study import as_text, read_study
-from compolab.experiments.reproduce import comparison, verdicts
+from compolab.experiments.reproduce import SCALES, comparison, verdicts
+from compolab.experiments.reproduce.catalog import EXPERIMENTS, cost
 from compolab.experiments.reproduce.claims import judge
-from compolab.experiments.reproduce.command import EXPERIMENTS, cost, main
-from compolab.experiments.reproduce.experiment import SCALES
+from compolab.experiments.reproduce.command import main
 from compolab.experiments.statistics import Estimate
 from compolab.experiments.sweep.grid import as_flags
-from compolab.experiments.sweep.manifest import Manifest, Run, read_manifest, write_manifest
-from games.noisy_images.options import ImageOptions
-from games.reconstruction.game import ReconstructionGame
+from compolab.experiments.sweep.manifest import Manifest, SweepRun, read_manifest, write_manifest
+from games.flags import parse_flags
+from games.noisy_images.options import NoisyImageOptions
+from games.reconstruction.game import GAME
 from games.reconstruction.options import ReconstructionOptions
-from games.shared.run import Run as GameRun
+from games.runner.preparing import prepare
 
-OPTIONS = {"games.noisy_images": ImageOptions, "games.reconstruction": ReconstructionOptions}
+OPTIONS = {"games.noisy_images": NoisyImageOptions, "games.reconstruction": ReconstructionOptions}
 
 
 @pytest.fixture
@@ -31,12 +32,13 @@ def invented(tmp_path):
         for index, options in enumerate(experiment.grid(scale, overrides)):
             updates = experiment.paper.length({k: as_text(v) for k, v in options.items()})
             for seed in seeds:
-                run = Run(tmp_path / f"{index}-{seed}", options, seed)
+                run = SweepRun(tmp_path / f"{index}-{seed}", options, seed)
                 run.folder.mkdir()
                 config = {
                     "format_version": 1,
                     "options": options,
                     "dataset": options.get("dataset"),
+                    "headline": ["acc_attr" if experiment.paper.best_three else "acc", "topsim"],
                 }
                 for file, content in {
                     "config.json": config,
@@ -61,6 +63,7 @@ def test_every_table_has_a_grid_of_the_papers_size():
         **{f"noise{n}": 6 if n in (5, 6, 7) else 16 for n in range(1, 17)},
         **{f"pressure{n + 1}": size for n, size in enumerate([24, 16, 6, 117, 16, 8])},
         "transmission": 6,
+        "workshop": 20,
     }
     assert cost(EXPERIMENTS["noise1"], "paper") == (1600, 1600 * 200_000)
 
@@ -71,7 +74,7 @@ def test_the_games_accept_every_cell_and_at_paper_scale_have_the_papers_settings
     kind = OPTIONS[experiment.paper.game]
     for scale in SCALES:
         for cell in experiment.grid(scale):
-            options = kind.resolve(kind.given("game", as_flags(cell)))
+            options = kind.resolve(parse_flags(kind, "game", as_flags(cell)))
             assert options.eval_messages == "sample" or kind is ReconstructionOptions
             if scale == "paper":
                 theirs = {k: v for k, v in experiment.paper.settings.items() if k not in cell}
@@ -106,7 +109,7 @@ def test_the_rule(low, high, published, margin, verdict):
 @pytest.mark.parametrize(("n_values", "n_attributes"), [(50, 2), (10, 2), (3, 2)])
 def test_the_cost_is_the_games_own_length(tmp_path, n_values, n_attributes):
     cell = {"n_values": str(n_values), "n_attributes": str(n_attributes), "n_epochs": "3"}
-    run = GameRun.prepare(ReconstructionGame(), as_flags(cell | {"out_dir": str(tmp_path)}))
+    run = prepare(GAME, as_flags(cell | {"preset": "paper", "out_dir": str(tmp_path)}))
     assert EXPERIMENTS["pressure4"].paper.length(cell) == 3 * run.updates_per_epoch
 
 
@@ -114,7 +117,7 @@ def test_a_cell_without_a_level_stays_out_of_the_comparison(invented, tmp_path):
     experiment, _ = invented("noise1", lambda *_: {"topsim": 0.5}, [100], noise=[0.1])
     manifest = read_manifest(tmp_path)
     options = {name: value for name, value in manifest.runs[0].options.items() if name != "noise"}
-    runs = [*manifest.runs, Run(tmp_path / "not started", options, 100)]
+    runs = [*manifest.runs, SweepRun(tmp_path / "not started", options, 100)]
     write_manifest(tmp_path, Manifest(manifest.game, runs))
     panels = comparison.compare(experiment, verdicts.view_of(experiment, read_study(tmp_path)))
     assert list(panels[0].ours) == ["0.1"] and len(panels[0].levels) == 16
@@ -197,7 +200,7 @@ def test_departures_from_the_paper_are_said_plainly(invented):
 @pytest.mark.parametrize(
     ("params", "message"),
     [
-        ("noise17", "NAME comes first"),
+        ("noise17", "no experiment noise17"),
         ("--scale smoke", "NAME comes first"),
         ("noise1 --report_only --noise 0", "leave out --noise"),
         ("noise1 --random_seed 3", "give --seeds"),

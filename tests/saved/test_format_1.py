@@ -12,10 +12,8 @@ import torch
 from compolab.cli import main as compolab
 from compolab.datasets.catalog import open_images
 from compolab.experiments.sweep.manifest import read_manifest
-from compolab.runs import RunFolder
-from games import load_run
-from games.shared.data import Data
-from games.trained import DEFINITIONS
+from compolab.files.runs import RunFolder
+from games import Data, load_run
 
 
 @pytest.fixture(params=["noisy_images", "reconstruction"])
@@ -38,8 +36,7 @@ def test_the_agents_still_speak_their_language(saved):
         things = [[row["a0"], row["a1"]] for row in rows]
     else:
         images = open_images(config["dataset"])
-        options = DEFINITIONS[config["game"]].options(**config["options"])
-        test = Data(images.world, images).split(options, options.random_seed).test
+        test = Data(images.world, images).split(run.options, run.options.random_seed).test
         things = images.images(torch.from_numpy(test)).numpy()
     assert sorted(" ".join(map(str, run.describe(thing))) for thing in things) == logged
 
@@ -85,3 +82,17 @@ def test_they_train_on(saved):
     assert kept == before
     assert (added["epoch"], folder.status()["state"]) == (3, "finished")
     assert added["train_acc_attr"] >= before[-1]["train_acc_attr"] - 0.05
+
+
+def test_a_seed_added_later_gets_the_preset_that_was_the_default(saved):
+    manifest = read_manifest(saved)
+    old = manifest.runs[0]
+    flags = [
+        f"--{name}" if value is True else f"--{name}={value}" for name, value in old.options.items()
+    ]
+    compolab(["sweep", manifest.game, *flags, "--seeds=7-7", f"--out_dir={saved}"])
+    (new,) = (run for run in read_manifest(saved).runs if run.seed == 7)
+    before, after = (RunFolder(run.folder).config()["options"] for run in (old, new))
+    assert after["noise_kl"] == 0  # Only the newer default has one.
+    for name in ("preset", "lr", "batch_size", "temperature", "straight_through"):
+        assert after[name] == before[name]

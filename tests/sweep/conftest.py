@@ -10,7 +10,7 @@ import pytest
 
 from compolab import cli
 from compolab.experiments.sweep.manifest import read_manifest
-from compolab.runs import RunFolder
+from compolab.files.runs import RunFolder
 
 
 class Sweeps:

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from compolab.experiments.sweep import stock
-from compolab.experiments.sweep.manifest import Run
-from compolab.runs import RunFolder
+from compolab.experiments.sweep.manifest import SweepRun
+from compolab.files.runs import RunFolder
 
 STOCK = "egg.zoo.simple_autoenc.train"
 
@@ -23,7 +23,9 @@ def in_process(egg, sweep, monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(sys, "argv", [])
             patch.setattr(sys, "stdout", stock.JsonLines(sys.stdout))
-            function(STOCK, Run(Path("cell/seed_0"), options | {"no_cuda": True}, 0), sys.stdout)
+            function(
+                STOCK, SweepRun(Path("cell/seed_0"), options | {"no_cuda": True}, 0), sys.stdout
+            )
 
     return call
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from compolab.experiments.sweep.launch import Execution, run_sweep
-from compolab.experiments.sweep.manifest import Run
+from compolab.experiments.sweep.manifest import SweepRun
 from compolab.experiments.sweep.progress import SweepProgress
 
 
@@ -14,7 +14,7 @@ def test_stock_game_is_recorded(sweep):
         lr = run.options["lr"]
         assert run.folder == Path(f"out/lr={lr}/seed_{run.seed}")
         assert [line["loss"] for line in folder.lines()] == [lr + run.seed, lr / 2 + run.seed]
-        assert folder.config()["options"] == run.options | {"random_seed": run.seed}
+        assert folder.config()["options"].items() > (run.options | {"n_epochs": 2}).items()
         assert "{not JSON" in (run.folder / "log.txt").read_text()
         assert Path(f"saved/lr={lr}/seed_{run.seed}/final.tar").read_text() == str(run.seed)
     assert sweep.states() == ["finished"] * 4
@@ -76,7 +76,7 @@ def test_a_stack_is_split(sweep, flags, stacks):
 def test_each_worker_gets_one_of_the_visible_gpus(sweep, monkeypatch):
     Path("two_gpus.py").write_text(
         "import sys, unittest.mock\n"
-        "from stacked_game import main, main_many, plan\n"
+        "from stacked_game import GAME\n"
         "sys.modules['torch'] = unittest.mock.Mock(**{'cuda.device_count.return_value': 2})\n"
     )
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
@@ -181,6 +181,9 @@ def test_a_stopped_sweep_leaves_no_process_and_can_go_on(sweep, stop, status):
     process.send_signal(stop)
     assert process.wait(timeout=180) == status
     sweep.wait_until(lambda: not any(map(is_alive, pids)))
+    if stop == signal.SIGINT:
+        again = "compolab sweep plain_game --seeds 3 --jobs 1 --out_dir out"
+        assert process.stderr.read().splitlines()[-1] == again
     assert sweep.states() == ["finished", "unfinished", "unfinished"]
     Path("hang-1").unlink()
     assert sweep("plain_game --seeds 3") == 0
@@ -190,7 +193,7 @@ def test_a_stopped_sweep_leaves_no_process_and_can_go_on(sweep, stop, status):
 def test_time_left_counts_only_this_sweeps_progress(tmp_path, monkeypatch, capsys):
     (tmp_path / "config.json").write_text('{"format_version": 1, "options": {"n_epochs": 10}}')
     (tmp_path / "metrics.jsonl").write_text('{"epoch": 4}\n')
-    stack = [Run(tmp_path, {}, 0)]
+    stack = [SweepRun(tmp_path, {}, 0)]
     monkeypatch.setattr("time.monotonic", lambda: 0)
     progress = SweepProgress([stack])
     (tmp_path / "metrics.jsonl").write_text('{"epoch": 4}\n{"epoch": 6}\n{"epo')

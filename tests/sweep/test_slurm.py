@@ -1,8 +1,10 @@
 """These use the one-node cluster that .ci/slurm starts, and never any other."""
 
+import json
 import os
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -99,3 +101,24 @@ def test_jobs_outlive_the_command_and_are_not_sent_twice(sweep):
 def test_a_refusal_is_one_line(sweep, flags, cause):
     assert sweep(f"plain_game --slurm {flags}") == 2
     assert cause in sweep.err.splitlines()[-1]
+
+
+def test_a_users_job_name_and_cores_are_kept_and_the_job_is_followed(sweep):
+    line = "stacked_game --slurm --slurm_options job_name=mine cpus-per-task=2"
+    process = start_hanging(sweep, line)
+    try:
+        [job] = json.loads(Path("out/slurm/jobs.json").read_text())["jobs"]
+        assert ask("squeue", "--noheader", f"--jobs={job}", "--format=%j %C") == "mine 2\n"
+        assert sweep("stacked_game --dry_run") == 0
+        assert sweep.out.startswith("queued")
+    finally:
+        Path("hang-0").unlink()
+    assert process.wait(timeout=180) == 0
+
+
+def test_a_sweep_can_be_submitted_from_inside_a_job(sweep):
+    command = [sys.executable, "-m", "compolab", "sweep", "stacked_game", "--out_dir=out"]
+    outer = ["srun", "--ntasks-per-node=1", "--time=3"]
+    ask(*outer, *command, "--slurm")
+    assert [call["tasks"] for call in sweep.calls()] == [None]  # Not the outer job's request.
+    assert sweep.states() == ["finished"]

@@ -1,32 +1,39 @@
 """Putting a report together, and writing its files."""
 
-import sys
+import gc
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from rich import box
-from rich.console import Console
-from rich.table import Table as RichTable
-from rich.text import Text
-
 from compolab.errors import InputError
-from compolab.experiments.report import tables
+from compolab.experiments.report import tables, terminal
 from compolab.experiments.report.document import (
     Document,
     Picture,
     Section,
     Table,
+    beyond_pdflatex,
     to_html,
     to_latex,
     to_markdown,
 )
-from compolab.experiments.report.figures import curves, languages, levels, relations, style
+from compolab.experiments.report.figures import (
+    curves,
+    language_grids,
+    languages,
+    levels,
+    relations,
+    style,
+    thresholds,
+)
+from compolab.experiments.report.figures.workers import Drawing, draw_in_workers
 from compolab.experiments.report.sheets import sheets
 from compolab.experiments.report.study import describe
 from compolab.experiments.report.view import LEADING, Series, View
-from compolab.files import write_bytes
+from compolab.files.writing import write_bytes
 
 PAGE = "report.html"
 FIGURES = "figures"
@@ -35,25 +42,54 @@ MOST_SERIES = 24
 MOST_LANGUAGES = 120
 MOST_OTHER_METRICS = 20
 FEW_SEEDS = 10
+MANY_CELLS = 24
 
 T = TypeVar("T")
+Part = str | Table | Picture | None
 
 
-def compose(view: View) -> Document:
+def compose(view: View, keep_figures: bool = True) -> Document:
     study = view.study
     document = Document(study.folder.resolve().name, study.dataset, _facts(view), _warnings(view))
-    parts: dict[str, list[str | Table | Picture | None]] = {}
+    parts: dict[str, list[Part]] = {}
     if study.metrics and view.metrics:
-        with style.house_style():
-            parts = _sections(view)
+        with style.house_style(view.look.font), _rare_collections():
+            parts = _drawn(_sections(view), not keep_figures and len(view.cells) >= MANY_CELLS)
     parts["Runs left out"] = [tables.left_out(view)]
     for title, candidates in parts.items():
         if present := [part for part in candidates if part is not None]:
             document.sections.append(Section(title, present))
+    if lacking := sorted(set().union(*(picture.lacking for picture in document.pictures))):
+        document.warnings.append(
+            f"The figures' font lacks {''.join(lacking[:20])}, which show as boxes. Choose a font"
+            " that has them with --font, or rename them with --labels."
+        )
+    if foreign := beyond_pdflatex(document):
+        document.warnings.append(f"tables.tex needs XeLaTeX or LuaLaTeX, for {foreign[:20]}.")
     return document
 
 
-def _sections(view: View) -> dict[str, list[str | Table | Picture | None]]:
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Figures are many small objects that all stay. Searching them for garbage is slow."""
+    usual = gc.get_threshold()
+    gc.set_threshold(200_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+def _drawn(sections: dict[str, list[Part | Drawing]], in_workers: bool) -> dict[str, list[Part]]:
+    drawings = [part for parts in sections.values() for part in parts if callable(part)]
+    pictures = iter(draw_in_workers(drawings) if in_workers else [draw() for draw in drawings])
+    return {
+        title: [next(pictures) if callable(part) else part for part in parts]
+        for title, parts in sections.items()
+    }
+
+
+def _sections(view: View) -> dict[str, list[Part | Drawing]]:
     drawn = view.series[:MOST_SERIES]
     groups = _chunks(drawn, len(style.COLOURS))
     leading = _chunks(view.metrics, LEADING)
@@ -61,19 +97,20 @@ def _sections(view: View) -> dict[str, list[str | Table | Picture | None]]:
     return {
         "Results": [
             *_metric_figures(view, groups, view.metrics, "metrics"),
-            levels.heat_map(view, drawn) if len(drawn) > 1 else None,
+            partial(levels.heat_map, view, drawn) if len(drawn) > 1 else None,
             *(tables.means(view, names) for names in leading),
         ],
         "Against the baseline": [tables.differences(view, names) for names in leading],
-        "Learning": [curves.learning(view, g, name) for name, g in _named("learning", groups)],
-        "Transmission": [
-            curves.transmission(view, g, name) for name, g in _named("transmission", groups)
+        "Learning": [
+            partial(curves.learning, view, group, names, name)
+            for name, (group, names) in _named("learning", _sheets_of(view, groups, view.metrics))
         ],
+        "Transmission": _for_each(groups, view, curves.transmission),
         "Accuracy and compositionality": [
-            *(levels.given_accuracy(view, g, name) for name, g in _named("given_accuracy", groups)),
-            relations.generalisation(view),
+            *_for_each(groups, view, thresholds.given_accuracy),
+            *_for_each(groups, view, relations.generalisation),
             tables.correlations(view),
-            relations.pair_plot(view),
+            *_for_each(groups, view, relations.pair_plot),
         ],
         "Languages": [*_languages(view)],
         "Other metrics": [
@@ -89,29 +126,46 @@ def _sections(view: View) -> dict[str, list[str | Table | Picture | None]]:
     }
 
 
+def _for_each(
+    groups: list[Sequence[Series]],
+    view: View,
+    draw: Callable[[View, Sequence[Series], str], Picture | None],
+) -> list[Part | Drawing]:
+    return [partial(draw, view, group, name) for name, group in _named(draw.__name__, groups)]
+
+
+def _sheets_of(
+    view: View, groups: list[Sequence[Series]], metrics: list[str]
+) -> list[tuple[Sequence[Series], Sequence[str]]]:
+    """The series and the metrics of each figure, with as many metrics as fit across it."""
+    across = _chunks(list(filter(view.defined, metrics)), style.panels_across(view))
+    return [(group, names) for group in groups for names in across]
+
+
 def _metric_figures(
     view: View, groups: list[Sequence[Series]], metrics: list[str], stem: str
-) -> Iterable[Picture]:
-    if len(view.study.results) == 1:  # A lone dot says no more than the table.
-        return
-    columns = _chunks(list(filter(view.defined, metrics)), LEADING)
-    for name, (group, names) in _named(stem, [(g, names) for g in groups for names in columns]):
-        yield levels.metrics(view, group, names, name)
+) -> Iterable[Drawing]:
+    if len(view.study.results) > 1:  # A lone dot says no more than the table.
+        for name, (group, names) in _named(stem, _sheets_of(view, groups, metrics)):
+            yield partial(levels.metrics, view, group, names, name)
 
 
-def _languages(view: View) -> Iterable[str | Picture]:
-    medians = [(cell, languages.median_run(cell, view.compositionality)) for cell in view.cells]
+def _languages(view: View) -> Iterable[str | Drawing]:
+    medians = [
+        (cell, language_grids.median_run(cell, view.compositionality)) for cell in view.cells
+    ]
     found = [(cell, result) for cell, result in medians if result]
     if len(found) > MOST_LANGUAGES:
         yield f"These are the first {MOST_LANGUAGES} of {len(found)} cells. --where picks others."
     grids = []
     for cell, result in found[:MOST_LANGUAGES]:
         try:
-            grids.append(languages.read_grid(cell, result, view.compositionality))
+            grids.append(language_grids.read_grid(view, cell, result))
         except InputError as error:
             yield str(error)
-    for name, group in _named("languages", _chunks(grids, 12)):
-        yield languages.sheet(view, group, name)
+    if grids:
+        for name, group in _named("languages", _chunks(grids, languages.per_sheet(view, grids))):
+            yield partial(languages.sheet, view, group, name)
 
 
 def _chunks(items: Sequence[T], most: int) -> list[Sequence[T]]:
@@ -141,18 +195,20 @@ def _facts(view: View) -> dict[str, str]:
         "Fixed": describe(study.fixed),
         "Seeds": tables.ranges([result.seed for result in study.results]),
         "Runs": ", ".join(f"{states[s]:,} {s}" for s in ("finished", "failed", "unfinished")),
+        "Metrics": ", ".join(study.metrics),
         "Values": f"each run's last {last}",
     }
     return {name: value for name, value in facts.items() if value}
 
 
 def _warnings(view: View) -> list[str]:
-    study, warnings = view.study, []
+    study, warnings = view.study, list(view.study.notes)
     if missing := sum(result.state != "finished" for result in study.results):
         warnings.append(
             f"{missing:,} of {len(study.results):,} runs failed or are unfinished. They are counted"
             " in the tables, and are in no mean or figure."
         )
+    warnings += study.damage
     counts = [len(cell.finished) for cell in study.cells if cell.finished]
     if counts and not view.metrics:
         warnings.append("No finished run logged a number. The game must print JSON lines.")
@@ -187,15 +243,4 @@ def write(view: View, document: Document, out_dir: Path) -> None:
 
 def announce(document: Document, out_dir: Path) -> None:
     """Show the first table and the warnings on the terminal, and say where the page is."""
-    console = Console(file=sys.stderr, markup=False, highlight=False, emoji=False)
-    if not console.is_terminal:
-        console.width = 120
-    for table in document.tables[:1]:
-        shown = RichTable(box=box.SIMPLE_HEAD)
-        for name in table.header:
-            shown.add_column(Text(name), overflow="fold")
-        for row in table.rows:
-            shown.add_row(*(Text.assemble(e.text, (f"\n{e.detail}".rstrip(), "dim")) for e in row))
-        console.print(document.caption(table), shown)
-    for line in (*document.warnings, f"Wrote {out_dir / PAGE}"):
-        console.print(line, soft_wrap=True)
+    terminal.show(document, out_dir / PAGE)

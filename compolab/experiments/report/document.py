@@ -2,10 +2,12 @@
 
 import base64
 import re
+import unicodedata
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class Entry(NamedTuple):
@@ -34,6 +36,10 @@ class Picture:
     png: bytes
     pdf: bytes
     inches: float
+    """Its width."""
+    figure: "Figure | None"
+    lacking: set[str]
+    """The characters in it that its font doesn't have."""
 
 
 @dataclass
@@ -63,6 +69,8 @@ class Document:
 
 
 def to_html(document: Document) -> str:
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
     environment = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,
@@ -112,7 +120,19 @@ def to_latex(document: Document) -> str:
                 *(" & ".join(map(entry, row)) + r" \\" for row in rows),
                 r"\bottomrule\end{tabular}}\end{table}",
             ]
+    if foreign := beyond_pdflatex(document):
+        lines.insert(
+            1, f"% pdfLaTeX lacks {foreign}: use XeLaTeX or LuaLaTeX, and a font with them."
+        )
     return "\n".join(lines) + "\n"
+
+
+def beyond_pdflatex(document: Document) -> str:
+    """The tables' characters that T1 fonts don't have."""
+    texts = [document.dataset]
+    for table in document.tables:
+        texts += [table.caption, *table.header, *(e.text + e.detail for r in table.rows for e in r)]
+    return "".join(sorted(char for char in set(_latex("".join(texts))) if char > "\u017f"))
 
 
 def _markdown(text: str) -> str:
@@ -122,6 +142,10 @@ def _markdown(text: str) -> str:
 
 
 _LATEX_ROWS = 36
+_GREEK = {
+    letter: unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")
+    for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
+}
 _LATEX = str.maketrans(
     {
         **{sign: f"\\{sign}" for sign in "&%$#_{}"},
@@ -137,8 +161,13 @@ _LATEX = str.maketrans(
         "±": r"$\pm$",
         "×": r"$\times$",
         "≥": r"$\geq$",
-        "ρ": r"$\rho$",
+        "≤": r"$\leq$",
+        "→": r"$\rightarrow$",
         "–": "--",
+        "—": "---",
+        "’": "'",
+        "…": r"\dots{}",
+        **{c: f"$\\{name.title() if c.isupper() else name.lower()}$" for c, name in _GREEK.items()},
     }
 )
 

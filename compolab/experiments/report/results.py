@@ -2,7 +2,6 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from compolab.errors import InputError
-from compolab.experiments.sweep.manifest import Run
+from compolab.experiments.sweep.manifest import SweepRun
 from compolab.experiments.sweep.state import is_long_enough
-from compolab.runs import TRANSMISSION, RunFolder
+from compolab.files.runs import TRANSMISSION, RunFolder
 
 # Logged beside the metrics, but saying where in training a line stands.
 BOOKKEEPING = frozenset({"mode", "epoch", "updates", "noise", "receiver"})
+_NUMBERS = (float, int)
 
 Curve = dict[float, float]
 """A metric's value at each step, in the order logged."""
@@ -25,12 +25,16 @@ Curve = dict[float, float]
 class Result:
     folder: Path
     seed: int
+    asked: dict[str, Any]
+    """The options that the sweep gave it."""
     state: str = "unfinished"
     reason: str = ""
     config: dict[str, Any] = field(default_factory=dict)
     step_name: str = "epoch"
     length: float = math.nan
     """The last step logged."""
+    epochs: dict[float, float] = field(default_factory=dict)
+    """The epoch of each step, if the steps are updates."""
     curves: dict[str, Curve] = field(default_factory=dict)
     transmission: dict[str, Curve] = field(default_factory=dict)
     """The mean curves of the new receivers."""
@@ -38,12 +42,12 @@ class Result:
     """Empty unless the run finished."""
 
 
-def read_result(run: Run, last: int = 1) -> Result:
+def read_result(run: SweepRun, last: int = 1) -> Result:
     """A run's final values are the means of its `last` validations."""
-    folder, result = RunFolder(run.folder), Result(run.folder, run.seed)
+    folder, result = RunFolder(run.folder), Result(run.folder, run.seed, run.options)
     try:
         status = folder.status()
-        if folder.started:
+        if folder.started or status["state"] == "finished":
             result.config = folder.config()
         if status.get("state") == "finished" and not is_long_enough(run, status):
             result.reason = f"not yet extended from epoch {status.get('epoch')}"
@@ -56,7 +60,7 @@ def read_result(run: Run, last: int = 1) -> Result:
         else:
             result.reason = "stopped or still running" if folder.started else "not started"
     except InputError as error:  # One bad file must not hide the other runs.
-        return Result(run.folder, run.seed, "failed", str(error), result.config)
+        return Result(run.folder, run.seed, run.options, "failed", str(error), result.config)
     return result
 
 
@@ -71,6 +75,8 @@ def aligned(curves: list[Curve]) -> tuple[np.ndarray, np.ndarray]:
     Dropping it would leave a mean over the slow learners alone.
     """
     steps = sorted(set().union(*curves))
+    if all(list(curve) == steps for curve in curves):
+        return np.array(steps), np.array([list(curve.values()) for curve in curves])
     rows = []
     for curve in curves:
         end = max(curve)
@@ -79,9 +85,10 @@ def aligned(curves: list[Curve]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _read_metrics(folder: RunFolder, result: Result, last: int) -> None:
-    lines = folder.lines()
-    if lines and all("updates" in line for line in lines):
+    lines = folder.results()
+    if all("updates" in line for line in lines):
         result.step_name = "updates"
+        result.epochs = {line["updates"]: line.get("epoch", math.nan) for line in lines}
     result.curves = _curves(lines, result.step_name)
     result.length = max((max(curve) for curve in result.curves.values()), default=math.nan)
     for name, curve in result.curves.items():
@@ -109,23 +116,22 @@ def _read_transmission(folder: RunFolder, result: Result) -> None:
 def _curves(lines: list[dict[str, Any]], step_name: str) -> dict[str, Curve]:
     """Stock EGG games log several lines an epoch. Modes other than test prefix their names."""
     curves: dict[str, Curve] = defaultdict(dict)
+
+    def add(record: dict[str, Any], prefix: str, step: float) -> None:
+        for key, value in record.items():
+            if key in BOOKKEEPING:
+                continue
+            if isinstance(value, _NUMBERS):
+                curves[prefix + key][step] = float(value) if math.isfinite(value) else math.nan
+            elif value is None:
+                curves[prefix + key][step] = math.nan
+            elif isinstance(value, dict):
+                add(value, f"{prefix}{key}_", step)
+
     step = 0.0
     for line in lines:
-        if isinstance(line.get(step_name), int | float):
+        if isinstance(line.get(step_name), _NUMBERS):
             step = line[step_name]
         mode = line.get("mode", "test")
-        for name, value in _numbers(line, "" if mode == "test" else f"{mode}_"):
-            curves[name][step] = value
+        add(line, "" if mode == "test" else f"{mode}_", step)
     return dict(curves)
-
-
-def _numbers(record: dict[str, Any], prefix: str) -> Iterator[tuple[str, float]]:
-    for key, value in record.items():
-        if key in BOOKKEEPING:
-            continue
-        if isinstance(value, float | int):
-            yield prefix + key, float(value) if math.isfinite(value) else math.nan
-        elif value is None:
-            yield prefix + key, math.nan
-        elif isinstance(value, dict):
-            yield from _numbers(value, f"{prefix}{key}_")

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,14 +11,17 @@ from typing import Any
 import numpy as np
 
 from compolab.errors import InputError
+from compolab.experiments.report.finding import find_runs
+from compolab.experiments.report.likeness import differing, other_versions, used
 from compolab.experiments.report.results import Result, read_result
-from compolab.experiments.sweep.manifest import MANIFEST, Manifest, Run, read_manifest
-from compolab.runs import CONFIG, RunFolder
+from compolab.experiments.sweep.manifest import Accepted
+from compolab.files.records import digest
 
 DEFAULT = "default"
+MOST_NAMED = 5
 UNNAMED_DATA = "the game's own"
 
-Options = dict[str, str]
+Settings = dict[str, str]
 
 
 def as_text(value: Any) -> str:
@@ -28,6 +31,8 @@ def as_text(value: Any) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, list | tuple):
+        if any(isinstance(row, list) for row in value):
+            return f"matrix {digest(repr(value).encode())[:6]}"
         return ",".join(map(as_text, value))
     return f"{value:.15g}" if isinstance(value, float) else str(value)
 
@@ -50,7 +55,7 @@ def distinct(items: Iterable[str]) -> list[str]:
 
 @dataclass(eq=False)
 class Cell:
-    options: Options
+    options: Settings
     """The swept options only."""
     results: list[Result]
 
@@ -77,7 +82,7 @@ class Cell:
         return next((result.config for result in self.results if result.config), {})
 
     @cached_property
-    def recorded(self) -> Options:
+    def recorded(self) -> Settings:
         """Every option, also those left at their defaults."""
         return {name: as_text(value) for name, value in self.config.get("options", {}).items()}
 
@@ -93,9 +98,11 @@ class Cell:
 class Study:
     folder: Path
     game: str
-    fixed: Options
+    fixed: Settings
     cells: list[Cell]
     last: int = 1
+    notes: list[str] = field(default_factory=list)
+    """What a reader must know about how the runs were found and grouped."""
 
     @property
     def swept(self) -> list[str]:
@@ -108,6 +115,17 @@ class Study:
     @cached_property
     def metrics(self) -> list[str]:
         return distinct(name for result in self.results for name in result.final)
+
+    @property
+    def damage(self) -> list[str]:
+        """A sentence for each of the first few runs that have a damaged file."""
+        reasons = [result.reason for result in self.results if " is damaged: " in result.reason]
+        return [f"{reason}." for reason in reasons[:MOST_NAMED]]
+
+    @cached_property
+    def headline(self) -> list[str]:
+        """The metrics that the game leads with. The first is its accuracy."""
+        return distinct(name for r in self.results for name in r.config.get("headline", ()))
 
     @cached_property
     def dataset(self) -> str:
@@ -123,10 +141,10 @@ class Study:
         names = {cell.dataset for cell in self.cells} - {""}
         return "not started" if len(names) > 1 else min(names, default=UNNAMED_DATA)
 
-    def settings(self, cell: Cell) -> Options:
+    def settings(self, cell: Cell) -> Settings:
         return cell.recorded | self.fixed | cell.options
 
-    def having(self, options: Options) -> list[Cell]:
+    def having(self, options: Settings) -> list[Cell]:
         return [cell for cell in self.cells if options.items() <= self.settings(cell).items()]
 
     def levels(self, option: str) -> list[str]:
@@ -138,16 +156,22 @@ class Study:
         return np.concatenate([cell.values(metric) for cell in self.cells])
 
 
-def read_study(folder: Path, last: int = 1, where: Options | None = None) -> Study:
-    """Read a sweep's folder or one run's, keeping the cells that have the options in `where`."""
-    manifest = _manifest(folder)
+def read_study(folder: Path, last: int = 1, where: Settings | None = None) -> Study:
+    """Read a folder of runs, keeping the cells that have the options in `where`."""
+    if not isinstance(last, int) or last < 1:
+        raise InputError(f"--last must be at least 1, not {last}")
+    manifest, warning = find_runs(folder)
     names = distinct(name for run in manifest.runs for name in run.options)
     groups: dict[tuple[str, ...], list[Result]] = {}
     for run in manifest.runs:
-        key = tuple(as_text(run.options.get(name)) for name in names)
-        groups.setdefault(key, []).append(read_result(run, last))
+        result = read_result(run, last)
+        # Format 1 sweeps left out an option that was false, so such a run had its default.
+        resolved = result.config.get("options", {})
+        options = {k: resolved.get(k, v) if v is False else v for k, v in run.options.items()}
+        groups.setdefault(tuple(as_text(options.get(name)) for name in names), []).append(result)
     cells = [Cell(dict(zip(names, key, strict=True)), results) for key, results in groups.items()]
     _fill_in_defaults(cells)
+    cells, apart = _separate_unlike(cells, manifest.accepted)
     cells = [cell for cell in cells if (where or {}).items() <= cell.options.items()]
     if not cells:
         having = f" with {describe(where)}" if where else ""
@@ -158,24 +182,17 @@ def read_study(folder: Path, last: int = 1, where: Options | None = None) -> Stu
         if all(cell.options[name] == value for cell in cells)
     }
     cells = [
-        Cell({name: cell.options[name] for name in names if name not in fixed}, cell.results)
+        Cell({k: v for k, v in cell.options.items() if k not in fixed}, _once_each(cell.results))
         for cell in cells
     ]
-    return Study(folder, manifest.game, fixed, cells, last)
-
-
-def _manifest(folder: Path) -> Manifest:
-    if (folder / MANIFEST).is_file():
-        return read_manifest(folder)
-    if not RunFolder(folder).started:
-        lacks = f"has no {MANIFEST} or {CONFIG}" if folder.is_dir() else "is not a folder"
-        raise InputError(f"{folder} {lacks}: give the --out_dir of a sweep or a run")
-    config = RunFolder(folder).config()
-    options = {
-        name: value for name, value in config.get("options", {}).items() if value is not None
-    }
-    seed = options.pop("random_seed", 0)
-    return Manifest(str(config.get("game")), [Run(folder, options, seed)])
+    notes = [f"{warning}."] if warning else []
+    if apart := [name for name in apart if name not in fixed]:
+        notes.append(f"Runs that were asked for alike differ in {', '.join(apart)}, and are apart.")
+    if edited := list(manifest.accepted):
+        notes.append(f"Runs are pooled across accepted changes of {' and '.join(edited)}.")
+    if versions := other_versions(result for cell in cells for result in cell.finished):
+        notes.append(f"The runs used several versions: {'; '.join(versions)}.")
+    return Study(folder, manifest.game, fixed, cells, last, notes)
 
 
 def _fill_in_defaults(cells: list[Cell]) -> None:
@@ -193,3 +210,35 @@ def _fill_in_defaults(cells: list[Cell]) -> None:
         elif {r.seed for r in cell.results}.isdisjoint(r.seed for r in twin.results):
             twin.results += cell.results  # A seed in both would count one run twice.
             cells.remove(cell)
+
+
+def _separate_unlike(cells: list[Cell], accepted: Accepted) -> tuple[list[Cell], list[str]]:
+    """Whatever differs among a cell's finished runs becomes an option. Also returns its names."""
+    records = {r: used(r, accepted) for cell in cells for r in cell.finished}
+    names = distinct(
+        name
+        for cell in cells
+        for name in differing(cell.finished, [records[result] for result in cell.finished])
+    )
+    separated = []
+    for cell in cells:
+        groups: dict[tuple[str, ...], list[Result]] = {}
+        # A run with no result yet is counted with the newest that has one.
+        newest = records[cell.finished[-1]] if cell.finished else {}
+        for result in cell.results:
+            record = records.get(result, newest)
+            key = tuple(as_text(record.get(name, cell.options.get(name))) for name in names)
+            groups.setdefault(key, []).append(result)
+        for key, results in groups.items():
+            separated.append(Cell(cell.options | dict(zip(names, key, strict=True)), results))
+    return separated, names
+
+
+def _once_each(results: list[Result]) -> list[Result]:
+    """A copy of a run's folder, or a run made twice, is no new seed."""
+    first: dict[int, Result] = {}
+    for result in results:
+        if result.state == "finished" and first.setdefault(result.seed, result) is not result:
+            result.state, result.reason = "failed", f"it repeats {first[result.seed].folder}"
+            result.final, result.curves, result.transmission = {}, {}, {}
+    return results

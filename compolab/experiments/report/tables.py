@@ -8,7 +8,7 @@ from itertools import groupby
 import numpy as np
 
 from compolab.experiments.report.document import Entry, Table
-from compolab.experiments.report.study import Cell, describe
+from compolab.experiments.report.study import Cell
 from compolab.experiments.report.view import View
 from compolab.experiments.statistics import Estimate, spearman
 
@@ -35,8 +35,8 @@ def estimate_entry(estimate: Estimate, digits: int = 3, sign: str = "", note: st
     return Entry(number(estimate.value, digits, sign), f"{interval} {note}".strip())
 
 
-def option_entries(cell: Cell) -> list[Entry]:
-    return [Entry(value) for value in cell.options.values()]
+def option_entries(view: View, cell: Cell) -> list[Entry]:
+    return [Entry(view.value_label(value)) for value in cell.options.values()]
 
 
 def seeds_entry(cell: Cell) -> Entry:
@@ -46,12 +46,12 @@ def seeds_entry(cell: Cell) -> Entry:
 
 def means(view: View, metrics: Sequence[str]) -> Table:
     digits = {metric: decimals(view.study.values(metric)) for metric in metrics}
-    header = [*view.study.swept, "seeds"]
-    for metric in metrics:
-        header += [f"{metric}, all", "best three"] if view.best_three else [metric]
+    header = [*map(view.label, view.study.swept), "Seeds"]
+    for name in map(view.label, metrics):
+        header += [f"{name}, all", "Best three"] if view.best_three else [name]
     rows = []
     for cell in view.cells:
-        row = [*option_entries(cell), seeds_entry(cell)]
+        row = [*option_entries(view, cell), seeds_entry(cell)]
         for metric in metrics:
             mean = view.mean(cell, metric)
             undefined = len(cell.finished) - mean.n
@@ -63,8 +63,8 @@ def means(view: View, metrics: Sequence[str]) -> Table:
     caption = "Means over finished seeds, with 95% bootstrap intervals."
     if view.best_three:
         caption += (
-            f" Best three: the mean of the three seeds with the highest {view.accuracy},"
-            " which flatters a cell whose seeds vary."
+            " Best three: the mean of the three seeds with the highest"
+            f" {view.label(view.accuracy, capital=False)}, which flatters a cell whose seeds vary."
         )
     return Table(caption, header, rows, len(view.study.swept))
 
@@ -78,7 +78,7 @@ def differences(view: View, metrics: Sequence[str]) -> Table | None:
             continue
         shared = {r.seed for r in baseline.finished} if baseline else set()
         pairs = sum(result.seed in shared for result in cell.finished)
-        row = [*option_entries(cell), Entry(str(pairs), "" if baseline else "no baseline")]
+        row = [*option_entries(view, cell), Entry(str(pairs), "" if baseline else "no baseline")]
         for metric in metrics:
             difference = view.difference(cell, metric)
             note = f"({pairs - difference.n} undefined)" if difference.n < pairs else ""
@@ -88,10 +88,10 @@ def differences(view: View, metrics: Sequence[str]) -> Table | None:
         rows.append(row)
     alike = " and its other options alike" if len(view.baseline) < len(view.study.swept) else ""
     caption = (
-        f"Differences from the baseline cell, with {describe(view.baseline)}{alike}, paired by"
+        f"Differences from the baseline cell, with {view.describe(view.baseline)}{alike}, paired by"
         " seed. Bold: the 95% interval excludes 0, with no correction for multiple comparisons."
     )
-    header = [*view.study.swept, "pairs", *metrics]
+    header = [*map(view.label, view.study.swept), "Pairs", *map(view.label, metrics)]
     return Table(caption, header, rows, len(view.study.swept)) if rows else None
 
 
@@ -100,7 +100,7 @@ def correlation_groups(view: View) -> dict[str, list[Cell]]:
     baselines = [cell for cell in view.cells if view.baseline_of(cell) is cell]
     groups = {"all runs": view.cells}
     if 0 < len(baselines) < len(view.cells):
-        groups[describe(view.baseline)] = baselines
+        groups[view.describe(view.baseline)] = baselines
     return groups
 
 
@@ -108,7 +108,7 @@ def correlation_above(view: View, cells: list[Cell], threshold: float) -> tuple[
     """Of test accuracy and compositionality, among runs that reach a training accuracy."""
     train, test, compositionality = (
         np.array([value for cell in cells for value in cell.values(metric)])
-        for metric in (f"train_{view.accuracy}", view.accuracy, view.compositionality)
+        for metric in (f"train_{view.accuracy}", view.generalisation, view.compositionality)
     )
     return spearman(test[train >= threshold], compositionality[train >= threshold])
 
@@ -124,11 +124,14 @@ def correlations(view: View) -> Table | None:
             p_text = MISSING if math.isnan(p) else f"{p:.2g}"
             counts = map(Entry, (label, str(threshold), str(rho.n)))
             rows.append([*counts, estimate_entry(rho), Entry(p_text)])
-    caption = (
-        f"Spearman's ρ of {view.accuracy} and {view.compositionality}, with its 95% interval,"
-        " among the runs that reach a training accuracy."
+    pair = (
+        view.label(name, capital=False) for name in (view.generalisation, view.compositionality)
     )
-    header = ["among", f"{train} ≥", "runs", "ρ", "p"]
+    caption = (
+        f"Spearman's ρ of {' and '.join(pair)}, with its 95% interval, among the runs that reach a"
+        " training accuracy."
+    )
+    header = ["Among", f"{view.label(train)} ≥", "Runs", "ρ", "p"]
     return Table(caption, header, rows, 1, folded="The correlations as a table")
 
 
@@ -146,7 +149,7 @@ def left_out(view: View) -> Table | None:
             seeds = ranges([result.seed for result in results])
             more = f"and {len(results) - 1} more" if len(results) > 1 else ""
             rows.append([*map(Entry, (cell.label, state, seeds, reason)), Entry(folder, more)])
-    header = ["cell", "state", "seeds", "reason", "folder"]
+    header = ["Cell", "State", "Seeds", "Reason", "Folder"]
     return Table("Runs that are in no mean.", header, rows, len(header)) if rows else None
 
 

@@ -1,32 +1,56 @@
-"""How a study is shown: the x axis, the leading metrics and the baseline."""
+"""How a study is shown: the x axis, the leading metrics, the baseline and the labels."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from compolab.errors import InputError
-from compolab.experiments.report.study import Cell, Options, Study, as_number, describe
+from compolab.experiments.report import labels
+from compolab.experiments.report.results import Result
+from compolab.experiments.report.study import Cell, Settings, Study, as_number, distinct
 from compolab.experiments.statistics import Estimate, mean_interval, mean_of_best, paired_difference
 
 TREATMENTS = ("noise", "ct")
 LEADING = 5
-# Each paper's own metrics.
-NOISE_METRICS = ("topsim", "conflict_count", "context_independence", "posdis", "acc")
-PRESSURE_METRICS = ("acc_attr", "train_acc_attr", "topsim", "topo_pearson", "posdis")
+# These fill the places that a game's headline leaves.
+USUAL_METRICS = ("topsim", "posdis", "context_independence", "conflict_count")
+WIDTHS = (2.5, 20)
+
+
+@dataclass(frozen=True)
+class Look:
+    """What a user sets for a paper."""
+
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """New names for metrics, options, attributes and their values."""
+    width: float | None = None
+    """Of every figure, in inches."""
+    footer: bool = True
+    font: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.width is not None and not WIDTHS[0] <= self.width <= WIDTHS[1]:
+            raise InputError(
+                f"--width is in inches, {WIDTHS[0]} to {WIDTHS[1]}, not {self.width:g}"
+            )
 
 
 @dataclass(eq=False)
 class Series:
     """The cells that differ only along the x axis, by level."""
 
-    options: Options
+    options: Settings
     cells: dict[str, Cell]
+    label: str
 
     @property
-    def label(self) -> str:
-        return describe(self.options)
+    def finished(self) -> list[Result]:
+        return [result for cell in self.cells.values() for result in cell.finished]
+
+    def values(self, metric: str) -> np.ndarray:
+        return np.concatenate([cell.values(metric) for cell in self.cells.values()])
 
 
 @dataclass(eq=False)
@@ -37,9 +61,28 @@ class View:
     metrics: list[str]
     accuracy: str
     compositionality: str
-    baseline: Options
+    baseline: Settings
     """A cell's baseline has these values, and the cell's own for the other options."""
     best_three: bool
+    look: Look
+    _means: dict[tuple[Cell, str], Estimate] = field(default_factory=dict, init=False, repr=False)
+
+    def label(self, name: str, capital: bool = True) -> str:
+        """Of a metric, an option or an attribute."""
+        return labels.label(name, self.look.labels, capital)
+
+    def value_label(self, value: str) -> str:
+        return self.look.labels.get(value, value)
+
+    def describe(self, options: Settings) -> str:
+        pairs = options.items()
+        return ", ".join(f"{self.label(k, capital=False)} {self.value_label(v)}" for k, v in pairs)
+
+    @cached_property
+    def generalisation(self) -> str:
+        """The accuracy on what is newest to the agents: held-out combinations, or the test set."""
+        zero_shot = f"zero_shot_{self.accuracy}"
+        return zero_shot if self.defined(zero_shot) else self.accuracy
 
     @cached_property
     def levels(self) -> list[str]:
@@ -50,7 +93,8 @@ class View:
         found: dict[tuple[str, ...], Series] = {}
         for cell in self.study.cells:
             others = {name: value for name, value in cell.options.items() if name != self.x}
-            series = found.setdefault(tuple(others.values()), Series(others, {}))
+            empty = Series(others, {}, self.describe(others))
+            series = found.setdefault(tuple(others.values()), empty)
             series.cells[cell.options.get(self.x, "")] = cell
         for series in found.values():
             series.cells = {at: series.cells[at] for at in self.levels if at in series.cells}
@@ -75,7 +119,9 @@ class View:
         return not np.isnan(self.study.values(metric)).all()
 
     def mean(self, cell: Cell, metric: str) -> Estimate:
-        return mean_interval(cell.values(metric))
+        if (cell, metric) not in self._means:
+            self._means[cell, metric] = mean_interval(cell.values(metric))
+        return self._means[cell, metric]
 
     def difference(self, cell: Cell, metric: str) -> Estimate:
         baseline = self.baseline_of(cell)
@@ -93,8 +139,9 @@ def choose_view(
     metrics: Sequence[str] | None = None,
     accuracy: str | None = None,
     compositionality: str | None = None,
-    baseline: Options | None = None,
+    baseline: Settings | None = None,
     best_three: bool = False,
+    look: Look | None = None,
 ) -> View:
     """Check what the user chose, and choose the rest."""
     _check("--x", [x], study.swept, "swept option")
@@ -105,20 +152,22 @@ def choose_view(
         _check("--metrics", metrics or [], study.metrics, "metric")
         _check("--accuracy", [accuracy], study.metrics, "metric")
         _check("--compositionality", [compositionality], study.metrics, "metric")
-    pressure_game = study.game == "games.reconstruction"
+    look = look or Look()
+    _check_labels(study, look.labels)
     view = View(
         study,
         x or _default_x(study),
-        list(dict.fromkeys(metrics or [])),
-        accuracy or ("acc_attr" if pressure_game else "acc"),
+        distinct(metrics or []),
+        accuracy or next(iter(study.headline), "acc"),
         compositionality or "topsim",
         baseline or _default_baseline(study),
         best_three,
+        look,
     )
     if not view.metrics:
-        preferred = PRESSURE_METRICS if pressure_game else NOISE_METRICS
-        names = dict.fromkeys([*preferred, *study.metrics])
-        view.metrics = list(filter(view.defined, names))[:LEADING]
+        leading = study.headline or [view.accuracy]
+        preferred = [view.generalisation, *leading, *USUAL_METRICS, *study.metrics]
+        view.metrics = list(filter(view.defined, distinct(preferred)))[:LEADING]
     if best_three and study.metrics and view.accuracy not in study.metrics:
         raise InputError(
             f"--best_three ranks by {view.accuracy}, which no run logs: set --accuracy"
@@ -133,6 +182,20 @@ def _check(flag: str, given: Sequence[str | None], known: list[str], kind: str) 
             raise InputError(f"{flag}: {name!r} is not a {kind} here; {choices}")
 
 
+def _check_labels(study: Study, renamed: Mapping[str, str]) -> None:
+    names = [*study.metrics, *study.swept]
+    known = {*names, *study.fixed}
+    for cell in study.cells:
+        known.update(cell.options.values())
+        for attribute, values in cell.config.get("attributes", {}).items():
+            known.update((attribute, *values))
+    if unknown := [name for name in renamed if name not in known and study.metrics]:
+        raise InputError(
+            f"--labels: {unknown[0]!r} is not a metric, option, attribute or value here; "
+            f"there are {', '.join(names)}"
+        )
+
+
 def _default_x(study: Study) -> str:
     def merit(name: str) -> tuple[bool, bool, int]:
         levels = study.levels(name)
@@ -141,6 +204,6 @@ def _default_x(study: Study) -> str:
     return max(study.swept, key=merit, default="")
 
 
-def _default_baseline(study: Study) -> Options:
+def _default_baseline(study: Study) -> Settings:
     least = {name: study.levels(name)[0] for name in study.swept if name in TREATMENTS}
     return least or study.cells[0].options

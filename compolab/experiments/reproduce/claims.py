@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from compolab.experiments.report.study import Cell, Options, describe
+from compolab.experiments.report.study import Cell, Settings, describe
 from compolab.experiments.report.tables import correlation_above
 from compolab.experiments.report.view import View
 from compolab.experiments.statistics import Estimate, paired_difference
@@ -51,15 +51,15 @@ class Difference:
 
     text: str
     metric: str
-    treated: Options
-    control: Options
+    treated: Settings
+    control: Settings
     published: float = math.nan
     margin: float = 0
     matched: dict[str, float] = field(default_factory=dict)
     """A seed counts only if these metrics differ by no more than this between the two cells."""
 
     @property
-    def cells(self) -> list[Options]:
+    def cells(self) -> list[Settings]:
         return [self.treated | self.control, self.treated]
 
     def findings(self, view: View) -> Iterator[Finding]:
@@ -84,7 +84,7 @@ class Difference:
             values = {seed: value for seed, value in values.items() if seed in close}
         return values
 
-    def _finding(self, ours: Estimate, swept: Options) -> Finding:
+    def _finding(self, ours: Estimate, swept: Settings) -> Finding:
         changed = {name: self.treated[name] for name in self.control}
         measure = f"{self.metric}, {describe(changed)} against {describe(self.control)}"
         if others := {name: value for name, value in swept.items() if name not in self.treated}:
@@ -101,12 +101,12 @@ class Correlation:
     """Of test accuracy and compositionality, `among` the runs that reach a training accuracy."""
 
     text: str
-    among: Options
+    among: Settings
     threshold: float
     published: float
 
     @property
-    def cells(self) -> list[Options]:
+    def cells(self) -> list[Settings]:
         return [self.among]
 
     def findings(self, view: View) -> Iterator[Finding]:
@@ -118,7 +118,7 @@ class Correlation:
         yield Finding(self.text, measure, self.published, ours, judge(ours, self.published))
 
 
-def correlation_without_pressure(view: View, among: Options, threshold: float) -> Estimate:
+def correlation_without_pressure(view: View, among: Settings, threshold: float) -> Estimate:
     return correlation_above(view, view.study.having(among | {"ct": "0"}), threshold)[0]
 
 

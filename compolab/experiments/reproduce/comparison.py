@@ -152,7 +152,7 @@ def _as_printed(estimate: Estimate, experiment: Experiment) -> Entry:
     if experiment.paper.best_three:
         spread = estimate.high - estimate.value
         return Entry(number(estimate.value), "" if math.isnan(spread) else f"± {spread:.3f}")
-    has_three_decimals = any(round(value, 2) != value for value in estimate[:3])
+    has_three_decimals = any(abs(round(value, 2) - value) > 0 for value in estimate[:3])
     return estimate_entry(estimate, 3 if has_three_decimals else 2)
 
 

@@ -3,21 +3,21 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
-from compolab.experiments.report.study import Options
+from compolab.experiments.report.study import Settings
 from compolab.experiments.reproduce.claims import Claim
 from compolab.experiments.reproduce.published import Published
 from compolab.experiments.sweep import grid
 from compolab.experiments.sweep.layout import distinct_cells
 
-SCALES = ("smoke", "quick", "paper")
 FIRST_SEED = 100  # Lower seeds are for tuning.
 
 
 @dataclass(frozen=True)
 class Scale:
     seeds: int
-    options: grid.Cell
+    options: grid.Values
 
 
 @dataclass(frozen=True)
@@ -25,13 +25,15 @@ class Paper:
     citation: str
     game: str
     scales: dict[str, Scale]
-    settings: Options
+    settings: Settings
     """What the paper trained with, to name a run's departures from it."""
-    length: Callable[[Options], float]
+    length: Callable[[Settings], float]
     """A run's updates."""
     best_three: bool
     legend: str
     """What the published values and their bars are."""
+    states_length: bool = True
+    """Whether the length at the scale "paper" is the paper's own."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Experiment:
     name: str
     title: str
     paper: Paper
-    cells: list[Options]
+    cells: list[Settings]
     x: str
     published: list[Published]
     claims: list[Claim]
@@ -48,8 +50,10 @@ class Experiment:
     correlations: bool = False
     """Whether the published values are correlations across cells."""
     transmission: bool = False
+    own_scores: Callable[[Path], dict[str, float]] | None = None
+    """From a finished run's folder to the paper's metrics that the game doesn't log."""
 
-    def grid(self, scale: str, overrides: grid.Grid | None = None) -> list[grid.Cell]:
+    def grid(self, scale: str, overrides: grid.Grid | None = None) -> list[grid.Values]:
         """An override replaces its option in every cell, with each of its values."""
         cells = self.cells
         if scale == "smoke":  # Just enough to put the first claim to the test.
@@ -60,22 +64,25 @@ class Experiment:
         return distinct_cells(base | _typed(cell) | change for cell in cells for change in changes)
 
     def seeds(self, scale: str, asked: str | None = None) -> list[int]:
-        """A count of seeds starts at `FIRST_SEED`. A range or a list is taken as it is."""
-        text = (asked or str(self.paper.scales[scale].seeds)).strip()
-        start = FIRST_SEED if text.isdecimal() else 0
-        return [start + seed for seed in grid.parse_seeds(text)]
+        return fresh_seeds(asked or str(self.paper.scales[scale].seeds))
+
+
+def fresh_seeds(text: str) -> list[int]:
+    """A count of seeds starts at `FIRST_SEED`. A range or a list is taken as it is."""
+    start = FIRST_SEED if text.strip().isdecimal() else 0
+    return [start + seed for seed in grid.parse_seeds(text.strip())]
 
 
 def published_difference(
-    table: list[Published], metric: str, treated: Options, control: Options
+    table: list[Published], metric: str, treated: Settings, control: Settings
 ) -> float:
-    def value(options: Options) -> float:
+    def value(options: Settings) -> float:
         (row,) = (row for row in table if row.metric == metric and row.options == options)
         return row.estimate.value
 
     return round(value(treated) - value(treated | control), 6) if table else math.nan
 
 
-def _typed(options: Options) -> grid.Cell:
+def _typed(options: Settings) -> grid.Values:
     (cell,) = grid.expand(grid.parse_flags(grid.as_flags(options)))
     return cell

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from compolab.experiments.report.study import Options, as_text, distinct
+from compolab.experiments.report.study import Settings, as_text, distinct
 from compolab.experiments.reproduce.claims import Claim, Difference
 from compolab.experiments.reproduce.experiment import Experiment, Paper, Scale, published_difference
 from compolab.experiments.reproduce.published import noise_table
@@ -49,7 +49,7 @@ def _table(number: int, title: str, says: list[_Says], **settings: object) -> Ex
     table = noise_table(number)
     (x,) = table[0].options
     dataset = "obverter" if number == 2 else "shapes3d"
-    options: Options = {"dataset": f"rendered_{dataset}"}
+    options: Settings = {"dataset": f"rendered_{dataset}"}
     options |= {name: as_text(value) for name, value in settings.items()}
     cells = [options | {x: level} for level in distinct(row.options[x] for row in table)]
     claims: list[Claim] = []

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from compolab.experiments.report.study import Options
+from compolab.experiments.report.study import Settings
 from compolab.experiments.reproduce.claims import Claim, Correlation, Difference
 from compolab.experiments.reproduce.experiment import Experiment, Paper, Scale, published_difference
 from compolab.experiments.reproduce.published import (
@@ -15,7 +15,7 @@ from compolab.experiments.reproduce.published import (
 LEAST_EFFECT = 0.02  # A published difference below this is not taken for a claim.
 
 
-def _length(options: Options) -> float:
+def _length(options: Settings) -> float:
     """An epoch is five times the world's size."""
     size = int(options["n_values"]) ** int(options["n_attributes"])
     per_epoch = int(options.get("updates_per_epoch", max(1, 5 * size // 64)))
@@ -41,7 +41,7 @@ PAPER = Paper(
 _TABLE_4 = pressure_table(4)
 
 
-def _setting(options: Options) -> str:
+def _setting(options: Settings) -> str:
     parts = [options["receiver"]] if "receiver" in options else []
     if "n_values" in options:
         parts.append(f"X({options['n_values']}, {options['n_attributes']})")
@@ -53,7 +53,7 @@ def _setting(options: Options) -> str:
 
 
 def _claim(
-    text: str, table: list[Published], treated: Options, control: Options, margin: float = 0
+    text: str, table: list[Published], treated: Settings, control: Settings, margin: float = 0
 ) -> Difference:
     """`{moves}` in the text becomes the direction of the published difference."""
     effect = published_difference(table, "acc_attr", treated, control)
@@ -62,14 +62,14 @@ def _claim(
     return Difference(f"{text}: {_setting(shared)}", "acc_attr", treated, control, effect, margin)
 
 
-def _best_pressure(table: list[Published]) -> Iterator[Options]:
+def _best_pressure(table: list[Published]) -> Iterator[Settings]:
     """For each setting, the cell with the best accuracy among those with some pressure."""
     for _, rows in groupby(table, lambda row: _setting(row.options)):
         pressed = (row for row in rows if row.options["ct"] != "0")
         yield max(pressed, key=lambda row: row.estimate.value).options
 
 
-def _pressure_claims(table: list[Published], cells: list[Options]) -> list[Difference]:
+def _pressure_claims(table: list[Published], cells: list[Settings]) -> list[Difference]:
     return [_claim("Pressure {moves} test accuracy", table, cell, {"ct": "0"}) for cell in cells]
 
 

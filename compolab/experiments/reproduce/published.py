@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 
-from compolab.experiments.report.study import Options, as_number, as_text
+from compolab.experiments.report.study import Settings, as_number, as_text
 from compolab.experiments.statistics import Estimate
 
 _NOISE_METRICS = {
@@ -21,7 +21,7 @@ _FLAGS = {"listener": "receiver", "warmup": "noise_warmup"}
 
 @dataclass(frozen=True)
 class Published:
-    options: Options
+    options: Settings
     metric: str
     estimate: Estimate
 
@@ -35,6 +35,14 @@ def noise_table(number: int) -> list[Published]:
         )
         for row in _rows("noise_tables.csv")
         if row["table"] == str(number)
+    ]
+
+
+def workshop_figure(topsim_key: str) -> list[Published]:
+    return [
+        Published(_options({"noise": row["noise"]}), key, Estimate(float(row[column]), n=10))
+        for column, key in (("topsim", topsim_key), ("conflict_count", "conflict_count"))
+        for row in _rows("workshop_figure2.csv")
     ]
 
 
@@ -58,7 +66,7 @@ def pressure_correlations() -> list[Published]:
     ]
 
 
-def _options(row: dict[str, str], *others: str) -> Options:
+def _options(row: dict[str, str], *others: str) -> Settings:
     return {
         _FLAGS.get(name, name): text if as_number(text) is None else as_text(float(text))
         for name, text in row.items()

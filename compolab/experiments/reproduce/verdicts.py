@@ -8,13 +8,13 @@ from compolab.experiments.report import build
 from compolab.experiments.report.document import Entry, Section, Table
 from compolab.experiments.report.figures.style import house_style
 from compolab.experiments.report.sheets import Field, to_csv
-from compolab.experiments.report.study import Cell, Options, Study, as_text, distinct, read_study
+from compolab.experiments.report.study import Cell, Settings, Study, as_text, distinct, read_study
 from compolab.experiments.report.tables import estimate_entry, number
 from compolab.experiments.report.view import View, choose_view
 from compolab.experiments.reproduce import comparison
 from compolab.experiments.reproduce.claims import RULE, Finding
 from compolab.experiments.reproduce.experiment import FIRST_SEED, Experiment
-from compolab.files import write_bytes
+from compolab.files.writing import write_bytes
 
 
 def report(experiment: Experiment, folder: Path, last: int = 1) -> None:
@@ -54,6 +54,9 @@ def view_of(experiment: Experiment, study: Study) -> View:
         )
     for cell in study.cells:
         cell.recorded.update(_world(cell))
+        if experiment.own_scores:
+            for result in cell.finished:
+                result.final |= experiment.own_scores(result.folder)
     controls = [name for name in study.swept if name in (experiment.x, "noise", "ct")]
     # The pressure paper's "topological similarity" is the correlation that it trains on.
     own_measure = experiment.correlations and "topo_pearson" in study.metrics
@@ -66,7 +69,7 @@ def view_of(experiment: Experiment, study: Study) -> View:
     )
 
 
-def _world(cell: Cell) -> Options:
+def _world(cell: Cell) -> Settings:
     """X(V, A), which a run's options leave blank where it took the default."""
     attributes = cell.config.get("attributes", {})
     counts = distinct(str(len(values)) for values in attributes.values())
@@ -76,11 +79,14 @@ def _world(cell: Cell) -> Options:
 def departures(experiment: Experiment, study: Study) -> list[str]:
     """How the runs differ from the paper's, judged from what they recorded."""
     found = []
-    if experiment.dataset and {study.dataset_of(c) for c in study.cells} != {experiment.dataset}:
+    names = {study.dataset_of(cell).removesuffix(" (pretrained vision)") for cell in study.cells}
+    if experiment.dataset and names != {experiment.dataset}:
         found.append(
             f"The data is not the paper's: {study.dataset}, in place of {experiment.dataset}."
         )
-    if lengths := _other_lengths(experiment, study):
+    if not experiment.paper.states_length:
+        found.append("The paper doesn't say how long it trained.")
+    elif lengths := _other_lengths(experiment, study):
         found.append(f"The length is not the paper's: {'; '.join(lengths)}.")
     if settings := _other_settings(experiment, study):
         found.append(f"Settings are not the paper's: {'; '.join(settings)}.")

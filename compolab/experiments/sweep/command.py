@@ -4,48 +4,67 @@ import argparse
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from compolab.errors import InputError, Parser
-from compolab.experiments.sweep.grid import (
-    Grid,
-    expand,
-    listed_seeds,
-    parse_flags,
-    parse_seeds,
-    read_grid,
-)
+from compolab.errors import InputError, Parser, going_on_with
+from compolab.experiments.sweep.game import game_help, module_name, packaged_games
+from compolab.experiments.sweep.grid import expand, parse_flags, parse_seeds, with_file
 from compolab.experiments.sweep.launch import Execution, run_sweep
 from compolab.experiments.sweep.slurm import Slurm
 
 
 def main(params: Sequence[str]) -> None:
-    parser = Parser(
-        prog="compolab sweep",
-        usage="compolab sweep GAME [--OPTION VALUE [VALUE ...]]... [--seeds N] --out_dir DIR",
-        description="Train every combination of the game's options with every seed. "
-        "Run it again to do only what is missing.",
-    )
-    add = parser.add_argument
-    add("game", metavar="GAME", help="noisy_images, reconstruction, or a module with main(params)")
-    add("--out_dir", type=Path, required=True, metavar="DIR", help="the sweep's folder")
-    add("--seeds", nargs="+", action="extend", help="a count (1), range 100-119 or list 1,5,7")
-    add("--grid", type=Path, action="append", metavar="FILE", help="options in TOML or JSON")
-    add_execution_flags(parser)
+    parser = _parser()
+    if {"--help", "-h"} & set(params) and not params[0].startswith("-"):
+        flags = game_help(module_name(params[0]), attached="--attach" in params)
+        print(parser.format_help(), "The game's flags. Each can take several values.", sep="\n")
+        print(f"\n{flags}", end="")
+        return
     args, game_flags = parser.parse_known_args(params)
     if args.game != params[0]:
         raise InputError("GAME comes first: compolab sweep GAME [options]")
-    grid, seeds = _grid_and_seeds(args, parse_flags(game_flags))
-    if run_sweep(args.game, expand(grid), seeds, args.out_dir, execution_from(args)):
-        raise SystemExit(1)
+    if len(args.grid) > 1:
+        raise InputError("give one --grid at a time: sweeps into one --out_dir add up")
+    if args.attach is not None:  # An option of each cell, so a grid file can hold it too.
+        game_flags += ["--attach", *args.attach]
+    asked = parse_seeds(" ".join(args.seeds)) if args.seeds else None
+    grid, seeds = with_file(parse_flags(game_flags), next(iter(args.grid), None), asked)
+    with going_on_with(["compolab", "sweep", *params]):
+        if run_sweep(args.game, expand(grid), seeds, args.out_dir, execution_from(args)):
+            raise SystemExit(1)
+
+
+def _parser() -> Parser:
+    parser = Parser(
+        prog="compolab sweep",
+        usage="compolab sweep GAME [--OPTION VALUE ...]... [--seeds N] --out_dir DIR",
+        description="Train every combination of the game's options with every seed. Run it again "
+        "to do only what is missing. `compolab sweep GAME --help` also lists the game's flags.",
+    )
+    add = parser.add_argument_group("which runs").add_argument
+    add("game", metavar="GAME", help=f"{', '.join(packaged_games())}, or a module of yours")
+    add("--out_dir", type=Path, required=True, metavar="DIR", help="the sweep's folder")
+    seeds = "a count, a range such as 100-119, or a list such as 1,5,7 (1)"
+    add("--seeds", nargs="+", action="extend", metavar="N", help=seeds)
+    grid = "options from a TOML or JSON file"
+    add("--grid", type=Path, action="append", default=[], metavar="FILE", help=grid)
+    attach = "give an unedited EGG game --noise, --ct and the language metrics"
+    add("--attach", nargs="*", metavar="BOOL", help=attach)
+    add_execution_flags(parser)
+    return parser
 
 
 def add_execution_flags(parser: argparse.ArgumentParser) -> None:
     """The flags that `execution_from` reads."""
     count = {"type": _at_least(1), "metavar": "N"}
+    switch = {"action": "store_true"}
     flags: dict[str, dict] = {
         "--jobs": {**count, "help": "workers at once (one per GPU, or else per core)"},
         "--stack_size": {**count, "help": "the most runs in a stack (the game's choice)"},
-        "--dry_run": {"action": "store_true", "help": "check and list the runs; train nothing"},
-        "--slurm": {"action": "store_true", "help": "train in Slurm job arrays"},
+        "--dry_run": {**switch, "help": "check and list the runs; train nothing"},
+        "--accept_changes": {
+            **switch,
+            "help": "go on after a harmless edit of an input file or of the game's source",
+        },
+        "--slurm": {**switch, "help": "train in Slurm job arrays"},
         "--slurm_partition": {"metavar": "NAME", "help": "the partition (the cluster's default)"},
         "--slurm_time": {
             "type": _at_least(3),  # Slurm's warning can come 90 seconds before the end.
@@ -62,8 +81,9 @@ def add_execution_flags(parser: argparse.ArgumentParser) -> None:
             "help": "more sbatch options, such as account=lab",
         },
     }
+    training, cluster = map(parser.add_argument_group, ("training", "on a Slurm cluster"))
     for flag, settings in flags.items():
-        parser.add_argument(flag, **settings)
+        (cluster if flag.startswith("--slurm") else training).add_argument(flag, **settings)
 
 
 def execution_from(args: argparse.Namespace) -> Execution:
@@ -77,22 +97,7 @@ def execution_from(args: argparse.Namespace) -> Execution:
     pairs = (option.partition("=") for option in given.pop("options", []))
     options = {name: value if equals else True for name, equals, value in pairs}
     cluster = Slurm(**given, options=options) if args.slurm else None
-    return Execution(args.jobs, args.stack_size, args.dry_run, cluster)
-
-
-def _grid_and_seeds(args: argparse.Namespace, flags: Grid) -> tuple[Grid, list[int]]:
-    """The command line overrides the file. EGG's `random_seed` is another way to list seeds."""
-    if args.grid and len(args.grid) > 1:
-        raise InputError("give one --grid at a time: sweeps into one --out_dir add up")
-    if args.seeds and "random_seed" in flags:
-        raise InputError("give --seeds or --random_seed, not both")
-    from_file, seeds = read_grid(args.grid[0]) if args.grid else ({}, None)
-    grid = from_file | flags
-    if listed := grid.pop("random_seed", None):
-        seeds = listed_seeds(listed)
-    if args.seeds:
-        seeds = parse_seeds(" ".join(args.seeds))
-    return grid, seeds or [0]
+    return Execution(args.jobs, args.stack_size, args.dry_run, cluster, args.accept_changes)
 
 
 def _at_least(least: int) -> Callable[[str], int]:

@@ -12,7 +12,7 @@ from typing import Any
 from compolab.errors import InputError
 
 Value = bool | int | float | str
-Cell = dict[str, Value]
+Values = dict[str, Value]
 Grid = dict[str, list[Value]]
 
 MAX_RUNS = 100_000
@@ -34,12 +34,17 @@ def parse_flags(words: Sequence[str]) -> Grid:
         if word.startswith("--"):
             name, equals, text = word.partition("=")
             values = grid.setdefault(_option_name(name), [])
-            values += [_parse_value(text)] if equals else []
+            values += [parse_value(text)] if equals else []
         elif values is None:
             raise InputError(f"{word!r} follows no option: write --NAME VALUE [VALUE ...]")
         else:
-            values.append(_parse_value(word))
+            values.append(parse_value(word))
     return {name: values or [True] for name, values in grid.items()}
+
+
+def as_grid(table: Mapping[str, object]) -> Grid:
+    """From options that each have a value or a list of values."""
+    return {name: _values(name, values) for name, values in table.items()}
 
 
 def read_grid(path: Path) -> tuple[Grid, list[int] | None]:
@@ -47,7 +52,7 @@ def read_grid(path: Path) -> tuple[Grid, list[int] | None]:
     try:
         table = _read_table(path)
         seeds = table.pop("seeds", None)
-        grid = {name: _values(name, values) for name, values in table.items()}
+        grid = as_grid(table)
         if seeds is None:
             return grid, None
         if "random_seed" in grid:
@@ -61,6 +66,17 @@ def read_grid(path: Path) -> tuple[Grid, list[int] | None]:
         raise InputError(f"{path}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def with_file(flags: Grid, file: Path | None, seeds: list[int] | None) -> tuple[Grid, list[int]]:
+    """Flags and seeds override the file's. EGG's `random_seed` is another way to list seeds."""
+    if seeds and "random_seed" in flags:
+        raise InputError("give --seeds or --random_seed, not both")
+    from_file, file_seeds = read_grid(file) if file else ({}, None)
+    grid = from_file | flags
+    if listed := grid.pop("random_seed", None):
+        file_seeds = listed_seeds(listed)
+    return grid, seeds or file_seeds or [0]
 
 
 def parse_seeds(text: str) -> list[int]:
@@ -90,7 +106,7 @@ def listed_seeds(items: Sequence[object]) -> list[int]:
     return list(dict.fromkeys(seeds))
 
 
-def expand(grid: Grid) -> list[Cell]:
+def expand(grid: Grid) -> list[Values]:
     """Every combination of values, the last option changing fastest."""
     check_size(math.prod(map(len, grid.values())))
     return [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
@@ -124,7 +140,7 @@ def as_flags(options: Mapping[str, Value]) -> list[str]:
     ]
 
 
-def _parse_value(text: str) -> Value:
+def parse_value(text: str) -> Value:
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
     if _NUMBER.fullmatch(text):

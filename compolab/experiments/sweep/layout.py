@@ -7,25 +7,27 @@ from dataclasses import replace
 from pathlib import Path
 
 from compolab.errors import InputError
-from compolab.experiments.sweep.grid import Cell, as_flags, canonical, check_size
-from compolab.experiments.sweep.manifest import Run
+from compolab.experiments.sweep.grid import Values, as_flags, canonical, check_size
+from compolab.experiments.sweep.manifest import SweepRun
 from compolab.experiments.sweep.state import last_epoch
 
 
-def distinct_cells(cells: Iterable[Mapping[str, object]]) -> list[Cell]:
-    distinct: dict[frozenset[str], Cell] = {}
+def distinct_cells(cells: Iterable[Mapping[str, object]]) -> list[Values]:
+    distinct: dict[frozenset[str], Values] = {}
     for given in cells:
         cell = {name: canonical(name, value) for name, value in given.items()}
         for name, flag in (("random_seed", "--seeds"), ("out_dir", "--out_dir")):
             if name in cell:
                 raise InputError(f"the sweep sets each run's {name}: give the sweep {flag}")
+        if "help" in cell:  # The game would print it and exit.
+            raise InputError("--help is no option to sweep: run compolab sweep GAME --help")
         distinct.setdefault(_identity(cell), cell)
     return list(distinct.values())
 
 
 def place_runs(
-    directory: Path, earlier: Sequence[Run], cells: Sequence[Cell], seeds: Sequence[int]
-) -> list[Run]:
+    directory: Path, earlier: Sequence[SweepRun], cells: Sequence[Values], seeds: Sequence[int]
+) -> list[SweepRun]:
     """The runs of `cells` × `seeds`. A lone `n_epochs` changes the length of an earlier run."""
     check_size(len(cells) * len(seeds))
     lengths_asked = Counter(_family(cell) for cell in cells)
@@ -52,11 +54,11 @@ def place_runs(
             if seed in known:
                 runs.append(_with_options(known[seed], cell))
             elif home:
-                runs.append(Run(home / f"seed_{seed}", cell, seed))
+                runs.append(SweepRun(home / f"seed_{seed}", cell, seed))
     return runs
 
 
-def own_folders(run: Run) -> dict[str, str]:
+def own_folders(run: SweepRun) -> dict[str, str]:
     """A subfolder of each folder that EGG's flags name, or runs would overwrite each other."""
     options = ({"tensorboard_dir": "runs"} if run.options.get("tensorboard") else {}) | run.options
     return {
@@ -66,7 +68,7 @@ def own_folders(run: Run) -> dict[str, str]:
     }
 
 
-def _with_options(run: Run, cell: Cell) -> Run:
+def _with_options(run: SweepRun, cell: Values) -> SweepRun:
     n_epochs = cell.get("n_epochs")
     changed = n_epochs != run.options.get("n_epochs")
     if changed and n_epochs is None:  # Only the game knows whether its default is longer.
@@ -82,22 +84,22 @@ def _with_options(run: Run, cell: Cell) -> Run:
     return replace(run, options=run.options | cell)
 
 
-def _identity(cell: Cell) -> frozenset[str]:
+def _identity(cell: Values) -> frozenset[str]:
     """Cells are the same if the game gets the same flags."""
     return frozenset(as_flags(cell))
 
 
-def _family(cell: Cell) -> frozenset[str]:
+def _family(cell: Values) -> frozenset[str]:
     """What cells that differ only in length have in common."""
     return _identity(cell | {"n_epochs": False})
 
 
-def _swept(cells: Sequence[Cell]) -> set[str]:
+def _swept(cells: Sequence[Values]) -> set[str]:
     names = {name for cell in cells for name in cell}
     return {name for name in names if len({str(cell.get(name)) for cell in cells}) > 1}
 
 
-def _new_name(cell: Cell, swept: set[str], taken: set[str]) -> str:
+def _new_name(cell: Values, swept: set[str], taken: set[str]) -> str:
     shown = [name for name in cell if name in swept] or [n for n in cell if n != "n_epochs"]
     label = ",".join(f"{name}={cell[name]}" for name in shown) or "defaults"
     label = re.sub(r"[^A-Za-z0-9=,.+-]", "_", label)

@@ -6,24 +6,26 @@ from datetime import timedelta
 from types import TracebackType
 from typing import Self
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
-
-from compolab.experiments.sweep.stacks import Stack
+from compolab.experiments.sweep.manifest import StackedRuns
 from compolab.experiments.sweep.state import failure, fraction_trained
 
 _QUIET_SECONDS = 60
 
 
 class SweepProgress:
-    def __init__(self, stacks: Sequence[Stack]) -> None:
+    def __init__(self, stacks: Sequence[StackedRuns]) -> None:
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
         self._total = sum(map(len, stacks))
         self._ended = self._failed = 0
         self._head_start = _runs_trained(stacks)
         self._start = self._printed = time.monotonic()
-        self._console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+        self._console = Console(
+            stderr=True, markup=False, highlight=False, soft_wrap=True, force_jupyter=False
+        )
         self._bar = Progress(
-            BarColumn(), TaskProgressColumn(), TextColumn("{task.description}"),
+            BarColumn(24), TaskProgressColumn(), TextColumn("{task.description}"),
             console=self._console,
         )  # fmt: skip
         self._task = self._bar.add_task("starting", total=self._total)
@@ -37,7 +39,7 @@ class SweepProgress:
         if self._console.is_terminal:
             self._bar.stop()
 
-    def __call__(self, training: Sequence[Stack], ended: Sequence[Stack]) -> None:
+    def __call__(self, training: Sequence[StackedRuns], ended: Sequence[StackedRuns]) -> None:
         self._ended += sum(map(len, ended))
         self._failed += sum(failure(run) is not None for stack in ended for run in stack)
         trained = self._ended + _runs_trained(training)
@@ -54,6 +56,6 @@ class SweepProgress:
             self._printed = now
 
 
-def _runs_trained(stacks: Sequence[Stack]) -> float:
+def _runs_trained(stacks: Sequence[StackedRuns]) -> float:
     """The runs of a stack keep step, so one of them tells for all."""
     return sum(len(stack) * fraction_trained(stack[0]) for stack in stacks)

@@ -1,4 +1,4 @@
-"""Checking and recording a game that has only `main(params)`, as EGG's own games do."""
+"""Checking and recording a game without a `GameSpec`, such as those of EGG's zoo."""
 
 import argparse
 import io
@@ -14,12 +14,14 @@ from typing import Any, NoReturn, TextIO
 from unittest.mock import patch
 
 from compolab.errors import InputError
-from compolab.experiments.sweep.grid import Cell, as_flags
+from compolab.experiments.sweep.game import ATTACH
+from compolab.experiments.sweep.grid import Values, as_flags
 from compolab.experiments.sweep.layout import own_folders
-from compolab.experiments.sweep.manifest import Run
+from compolab.experiments.sweep.manifest import SweepRun
 from compolab.experiments.sweep.state import is_settled, last_epoch
-from compolab.files import strict_json, write_bytes, write_json
-from compolab.runs import CONFIG, FORMAT_VERSION, METRICS, RunFolder
+from compolab.files.migrations import FORMAT_VERSION
+from compolab.files.runs import CONFIG, METRICS, RunFolder
+from compolab.files.writing import strict_json, write_bytes, write_json
 
 Record = dict[str, Any]
 
@@ -76,7 +78,7 @@ class _Training(BaseException):
     """Ends a check. It is no Exception, so that the game's own handlers let it pass."""
 
 
-def check(game: str, run: Run, stdout: JsonLines) -> None:
+def check(game: str, run: SweepRun, stdout: JsonLines) -> None:
     """Start the game, and stop it at its first update or its first JSON line."""
 
     def stop(*_: object) -> NoReturn:
@@ -98,8 +100,13 @@ def check(game: str, run: Run, stdout: JsonLines) -> None:
             _call(game, run.options | {"random_seed": run.seed}, scratch)
 
 
-def train(game: str, run: Run, stdout: JsonLines) -> None:
-    """Train, and write the run's folder on the game's behalf."""
+def train(
+    game: str, run: SweepRun, stdout: JsonLines, parsed: Record | None = None, **records: object
+) -> None:
+    """Train, and write the run's folder on the game's behalf.
+
+    `parsed` fills with the game's resolved options as it runs. They and `records` join its config.
+    """
     folder = RunFolder(run.folder)
     with folder.locked():
         if is_settled(run):
@@ -107,10 +114,13 @@ def train(game: str, run: Run, stdout: JsonLines) -> None:
         folder.set_status("unfinished")
         options = run.options | {"random_seed": run.seed}
         config = {"format_version": FORMAT_VERSION, "game": game, "options": options}
+        config |= {"given": sorted(options), **records}
         write_json(run.folder / CONFIG, config)
         log = _MetricsLog(folder, resumes=bool(options.get("preemptable")))
         stdout.on_record = log.add
-        _call(game, options, own_folders(run))
+        _call(game, options, own_folders(run), run.folder)
+        # An attached game has added what describes its language.
+        write_json(run.folder / CONFIG, folder.config() | {"options": (parsed or {}) | options})
 
         if not folder.lines():
             raise InputError("it printed no JSON lines: use ConsoleLogger(as_json=True)")
@@ -121,11 +131,16 @@ def train(game: str, run: Run, stdout: JsonLines) -> None:
             folder.set_status("finished", epoch=epoch, n_epochs=options.get("n_epochs", epoch))
 
 
-def _call(game: str, options: Cell, folders: dict[str, str]) -> None:
+def _call(game: str, options: Values, folders: dict[str, str], home: Path | None = None) -> None:
     for folder in folders.values():
         Path(folder).mkdir(parents=True, exist_ok=True)
     # `egg.core.init` reads these unless given `params`.
-    sys.argv = [game, *as_flags(options | folders)]
+    sys.argv = [game, *as_flags(options | folders | {"attach": False})]
+    if not isinstance(attach := options.get("attach", False), bool):
+        raise InputError(f"--attach is a switch, and takes no value such as {attach}")
+    if attach:
+        import_module(ATTACH).main(sys.argv, swept=home)
+        return
     if callbacks := sys.modules.get("egg.core.callbacks"):
         # EGG can't load its own checkpoints until torch is told that their class is safe.
         sys.modules["torch"].serialization.add_safe_globals([callbacks.Checkpoint])

@@ -10,13 +10,16 @@ from contextlib import suppress
 from multiprocessing.connection import Pipe, wait
 from typing import Any
 
-from compolab.experiments.sweep.stacks import Stack
+from compolab.experiments.sweep.game import SweptGame
+from compolab.experiments.sweep.manifest import StackedRuns
 from compolab.experiments.sweep.state import record_crash
 
 # Called now and then with the stacks in training and those that have just ended.
-Watcher = Callable[[Sequence[Stack], Sequence[Stack]], None]
+Watcher = Callable[[Sequence[StackedRuns], Sequence[StackedRuns]], None]
 
 _POLL_SECONDS = 1.0
+# Inside a job of several tasks, these would make each run take itself for one of a team.
+_DISTRIBUTED = ("SLURM_NTASKS", "SLURM_STEP_NUM_TASKS", "WORLD_SIZE")
 
 
 class WorkerError(Exception):
@@ -29,14 +32,15 @@ class Worker:
     Until it trains it shares our stderr, so that the preparing of a data set shows its progress.
     """
 
-    def __init__(self, game: str, gpu: str | None = None) -> None:
-        env = {"OMP_NUM_THREADS": os.environ.get("SLURM_CPUS_PER_TASK", "1"), **os.environ}
+    def __init__(self, gpu: str | None = None) -> None:
+        env = {name: value for name, value in os.environ.items() if name not in _DISTRIBUTED}
+        env.setdefault("OMP_NUM_THREADS", "1")
         if gpu is not None:
             env["CUDA_VISIBLE_DEVICES"] = gpu
         self.connection, theirs = Pipe()
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-u", "-m", f"{__package__}.serve", game, str(theirs.fileno())],
+                [sys.executable, "-u", "-m", f"{__package__}.serve", str(theirs.fileno())],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
@@ -79,8 +83,8 @@ class Worker:
 
 
 def train_stacks(
-    game: str,
-    stacks: Sequence[Stack],
+    game: SweptGame,
+    stacks: Sequence[StackedRuns],
     gpus: Sequence[str | None],
     watch: Watcher,
     warm: Worker | None = None,
@@ -88,15 +92,15 @@ def train_stacks(
     """Train on one worker for each entry of `gpus`. `warm` serves as the first of them."""
     waiting = deque(stacks)
     workers = {0: warm} if warm else {}
-    busy: dict[int, Stack] = {}
+    busy: dict[int, StackedRuns] = {}
     try:
         while waiting or busy:
             for slot, gpu in enumerate(gpus):
                 if waiting and slot not in busy:
                     if slot not in workers:
-                        workers[slot] = Worker(game, gpu)
+                        workers[slot] = Worker(gpu)
                     busy[slot] = waiting.popleft()
-                    workers[slot].send("train", busy[slot])
+                    workers[slot].send("train", game, busy[slot])
             wait([workers[slot].connection for slot in busy], _POLL_SECONDS)
             ended = []
             for slot in [slot for slot in busy if workers[slot].ready()]:
@@ -109,7 +113,7 @@ def train_stacks(
             worker.close()
 
 
-def _collect(worker: Worker, stack: Stack) -> bool:
+def _collect(worker: Worker, stack: StackedRuns) -> bool:
     """Take the worker's answer, and return whether it can train another stack."""
     try:
         return bool(worker.receive())

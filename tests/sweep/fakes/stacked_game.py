@@ -5,38 +5,46 @@ import os
 import signal
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 from compolab.errors import InputError, Parser, one_line_errors
-from compolab.files import write_json
-from compolab.runs import RunFolder
+from compolab.files.runs import RunFolder
+from compolab.files.writing import write_json
 
 
 def parse(params):
     parser = Parser()
     parser.add_argument("--random_seed", type=int)
     parser.add_argument("--out_dir")
+    parser.add_argument("--preset", default="quick")
     parser.add_argument("--n_epochs", type=int, default=2)
     parser.add_argument("--noise", type=float, default=0.0)
     parser.add_argument("--width", type=int, default=1)
+    parser.add_argument("--accept_changes", action="store_true")
     return parser.parse_args(params)
 
 
-def plan(params):
+def plan(params, defaults=None, elsewhere=False):
     opts = parse(params)
     if opts.noise > 1:
         raise InputError("--noise must be at most 1")
-    return f"{opts.width} {opts.n_epochs}", 4
+    return SimpleNamespace(
+        key=f"{opts.width} {opts.n_epochs}",
+        size=4,
+        member={"random_seed": opts.random_seed, "noise": opts.noise},
+        options=vars(opts),
+        defaults={},
+        outdated=[],
+        inputs={},
+    )
 
 
-def main(params):
-    main_many([params])
-
-
-def main_many(list_of_params):
+def main_many(list_of_params, defaults=None):
     runs = [parse(params) for params in list_of_params]
     folders = [RunFolder(Path(run.out_dir)) for run in runs]
     seeds = [run.random_seed for run in runs]
     call = {"seeds": seeds, "pid": os.getpid(), "gpu": os.environ.get("CUDA_VISIBLE_DEVICES")}
+    call["tasks"] = os.environ.get("SLURM_NTASKS_PER_NODE")
     with Path("calls.jsonl").open("a") as calls:
         print(json.dumps(call), file=calls)
     assert len({(run.width, run.n_epochs) for run in runs}) == 1
@@ -47,7 +55,9 @@ def main_many(list_of_params):
         execution = (
             folder.config()["execution"] if folder.started else {"stack": stack, "slot": slot}
         )
-        config = {"format_version": 1, "options": vars(run), "execution": execution}
+        given = [flag[2:].partition("=")[0] for flag in list_of_params[slot]]
+        config = {"format_version": 2, "game": "stacked_game", "options": vars(run)}
+        config |= {"given": given, "execution": execution}
         write_json(folder.path / "config.json", config)
         folder.set_status("unfinished")
 
@@ -70,3 +80,6 @@ def main_many(list_of_params):
             folder.set_status("finished", epoch=run.n_epochs)
     if any(folder.status()["state"] == "failed" for folder in folders):
         raise SystemExit(1)
+
+
+GAME = SimpleNamespace(plan=plan, main_many=main_many)

@@ -1,25 +1,30 @@
 """Metrics over training, of the agents and of new receivers."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from matplotlib.ticker import EngFormatter
 
 from compolab.experiments.report.document import Picture
 from compolab.experiments.report.figures import style
 from compolab.experiments.report.results import Curve, Result, aligned
+from compolab.experiments.report.study import distinct
 from compolab.experiments.report.view import Series, View
-from compolab.experiments.statistics import mean_interval
+from compolab.experiments.statistics import mean_intervals
 
 MOST_POINTS = 50
 
 
-def learning(view: View, group: Sequence[Series], name: str) -> Picture | None:
-    step_name = next((r.step_name for r in view.study.results if r.curves), "epoch")
+def learning(
+    view: View, group: Sequence[Series], metrics: Sequence[str], name: str
+) -> Picture | None:
+    step_name = next((r.step_name for r in view.study.results if r.curves), "epoch").capitalize()
     caption = "Learning curves: means over finished seeds, with 95% bootstrap intervals."
-    return _curves(view, group, lambda r: r.curves, view.metrics, step_name, name, caption)
+    return _curves(view, group, lambda r: r.curves, metrics, step_name, name, caption)
 
 
 def transmission(view: View, group: Sequence[Series], name: str) -> Picture | None:
@@ -27,7 +32,7 @@ def transmission(view: View, group: Sequence[Series], name: str) -> Picture | No
         "New receivers learning from a frozen sender: each run's receivers are averaged, then the"
         " seeds, with 95% bootstrap intervals."
     )
-    metrics, step_name = ("acc", "acc_attr"), "updates of the new receiver"
+    metrics, step_name = distinct(["acc", "acc_attr", view.accuracy]), "Updates of the new receiver"
     return _curves(view, group, lambda r: r.transmission, metrics, step_name, name, caption)
 
 
@@ -40,32 +45,54 @@ def _curves(
     name: str,
     caption: str,
 ) -> Picture | None:
-    results = [r for series in group for cell in series.cells.values() for r in cell.finished]
-    metrics = [metric for metric in metrics if any(metric in curves_of(r) for r in results)]
+    def has(series: Series, metric: str) -> bool:
+        curves = (curves_of(result).get(metric, {}) for result in series.finished)
+        return any(not math.isnan(value) for curve in curves for value in curve.values())
+
+    metrics = [metric for metric in metrics if any(has(series, metric) for series in group)]
+    group = [series for series in group if any(has(series, metric) for metric in metrics)]
     if not metrics:
         return None
-    height = 1.4 if len(metrics) > 2 else 1.8
-    figure, axes = style.panels(len(group), len(metrics), height, sharex=True, sharey="col")
-    colours = style.level_colours(view.levels)
+    height = 1.4 if len(metrics) > 2 or view.look.width else 1.8
+    figure, axes = style.panels(
+        len(group), len(metrics), height, view.look.width, sharex=True, sharey="col"
+    )
+    lines = style.level_lines(view.levels)
     for series, row in zip(group, axes, strict=True):
         row[0].set_ylabel(style.wrapped(series.label))
         for metric, ax in zip(metrics, row, strict=True):
+            bands = {}
             for level, cell in series.cells.items():
                 curves = [curves_of(r)[metric] for r in cell.finished if metric in curves_of(r)]
-                if curves:
-                    _band(ax, curves, colours[level])
+                if curves and not np.isnan((band := _band(curves))[1]).all():
+                    bands[level] = band
+            _draw(ax, bands, lines)
     for metric, top, bottom in zip(metrics, axes[0], axes[-1], strict=True):
-        top.set_title(style.wrapped(metric))
+        style.title(top, view.label(metric), len(metrics))
+        style.keep_in_range(top, metric)
         bottom.set_xlabel(step_name)
-        bottom.locator_params(axis="x", integer=True, steps=[1, 2, 5, 10])
+        bottom.locator_params(axis="x", nbins=4, integer=True, steps=[1, 2, 5, 10])
         bottom.xaxis.set_major_formatter(EngFormatter(sep=""))
+    style.drop_empty(axes)
     style.level_legend(figure, view)
     return style.finish(view, figure, name, caption)
 
 
-def _band(ax: Axes, curves: list[Curve], colour: Any) -> None:
+def _band(curves: list[Curve]) -> np.ndarray:
+    """(4, T): steps, means, and the ends of their intervals."""
     steps, values = aligned(curves)
     shown = np.unique(np.linspace(0, len(steps) - 1, MOST_POINTS).round().astype(int))
-    mean, low, high, _ = np.array([mean_interval(values[:, step]) for step in shown]).T
-    ax.fill_between(steps[shown], low, high, color=colour, alpha=0.15, linewidth=0)
-    ax.plot(steps[shown], mean, color=colour, linewidth=0.9, marker="o" if len(shown) < 4 else "")
+    return np.vstack([steps[shown], mean_intervals(values[:, shown].T).T])
+
+
+def _draw(ax: Axes, bands: dict[str, np.ndarray], lines: dict[str, dict[str, Any]]) -> None:
+    """One collection holds a panel's bands, as an artist for each takes several times as long."""
+    outlines, fills = [], []
+    for level, (steps, mean, low, high) in bands.items():
+        ax.plot(steps, mean, linewidth=0.9, marker="o" if len(steps) < 4 else "", **lines[level])
+        for span in np.ma.clump_unmasked(np.ma.masked_invalid(low)):
+            outlines.append(np.r_[np.c_[steps, low][span], np.c_[steps, high][span][::-1]])
+            fills.append(lines[level]["color"])
+    if outlines:
+        ax.add_collection(PolyCollection(outlines, facecolors=fills, alpha=0.15, linewidths=0))
+        ax.autoscale()

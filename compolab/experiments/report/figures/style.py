@@ -1,67 +1,43 @@
-"""What the figures share. They are drawn at a journal's full text width."""
+"""What the figures share. By default they are drawn at up to a journal's full text width."""
 
-import io
 import textwrap
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, Literal
 
 import matplotlib as mpl
-import matplotlib.style
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from scipy.stats import gaussian_kde
 
-from compolab.experiments.report.document import Picture
+from compolab.experiments.report.figures.rendering import GREY, INK, finish, house_style, new_figure
+from compolab.experiments.report.labels import value_range
 from compolab.experiments.report.study import as_number
 from compolab.experiments.report.view import View
 from compolab.experiments.statistics import Estimate
 
+__all__ = ["GREY", "INK", "finish", "house_style", "new_figure"]
+
 WIDTH = 7.2
-INK, GREY = "#1d2430", "#6b7380"
+NARROWEST_PANEL = 1.4
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 MARKERS = "osD^vP"
-_STYLE: dict[str, Any] = {
-    "font.size": 7,
-    "axes.titlesize": 7.5,
-    "xtick.labelsize": 6.5,
-    "ytick.labelsize": 6.5,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.titley": 1.0,  # Or each title's place is searched for, at every draw.
-    "axes.linewidth": 0.5,
-    "axes.axisbelow": True,
-    "axes.formatter.useoffset": False,
-    "grid.color": "#e9ecf0",
-    "grid.linewidth": 0.5,
-    "lines.linewidth": 1.1,
-    "lines.markersize": 2.6,
-    "legend.frameon": False,
-    "legend.columnspacing": 1.3,
-    "legend.handlelength": 1.6,
-    **{f"{axis}tick.major.size": 2 for axis in "xy"},
-    **{f"{axis}tick.major.width": 0.5 for axis in "xy"},
-    "figure.dpi": 250,
-    "pdf.fonttype": 42,  # Publishers refuse the default, Type 3.
-    "text.parse_math": False,  # A name with dollar signs stays text.
-}
+DASHES = ("-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1, 1, 1)), (0, (2, 2)), (0, (7, 1)))
 
 
-def house_style() -> AbstractContextManager[None]:
-    return matplotlib.style.context(["default", _STYLE])
+def panels_across(view: View) -> int:
+    return max(1, int((view.look.width or WIDTH) / NARROWEST_PANEL))
 
 
-def panels(rows: int, columns: int, height: float = 1.35, **sharing: Any) -> tuple[Figure, Any]:
+def panels(
+    rows: int, columns: int, height: float = 1.35, width: float | None = None, **sharing: Any
+) -> tuple[Figure, Any]:
     """A figure and its (rows, columns) axes."""
-    size = (min(WIDTH, 1.4 + 2.2 * columns), 0.55 + rows * height)
-    figure = Figure(figsize=size, layout="constrained")
+    figure = new_figure(width or min(WIDTH, 1.4 + 2.2 * columns), 0.55 + rows * height)
     axes = figure.subplots(rows, columns, squeeze=False, **sharing)
     for ax in axes.flat:
         ax.grid(axis="y")
@@ -69,29 +45,52 @@ def panels(rows: int, columns: int, height: float = 1.35, **sharing: Any) -> tup
     return figure, axes
 
 
-def finish(view: View, figure: Figure, name: str, caption: str) -> Picture:
-    """Sign the figure with its data set, so that the name travels with the file, and render it."""
-    study = view.study
-    counts = sorted({len(cell.finished) for cell in study.cells})
-    seeds = str(counts[0]) if len(counts) == 1 else f"{counts[0]}–{counts[-1]}"
-    source = f"Data: {study.dataset} · {study.game} · finished seeds per cell: {seeds}"
-    source = textwrap.fill(source, int(figure.get_figwidth() * 21))
-    FigureCanvasAgg(figure)  # Lets every measurement of text share one renderer and its cache.
-    figure.supxlabel(source, x=0.005, ha="left", fontsize=5.5, color=GREY)
-    png, pdf = io.BytesIO(), io.BytesIO()
-    # Laying out is most of the cost, and saving would do it anew for each file.
-    ConstrainedLayoutEngine(w_pad=0.05).execute(figure)
-    figure.set_layout_engine(None)
-    figure.savefig(png, format="png", pil_kwargs={"compress_level": 3})
-    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    return Picture(name, caption, png.getvalue(), pdf.getvalue(), figure.get_figwidth())
+def keep_in_range(ax: Axes, metric: str, axis: Literal["x", "y"] = "y") -> None:
+    """Cut the axis at the metric's bounds. Call it once all that shares the axis is drawn.
+
+    A game may mean something else by a name, such as a percentage. Then its data decide.
+    """
+    shared = getattr(ax, f"get_shared_{axis}_axes")().get_siblings(ax)
+    ends = np.array([getattr(each.dataLim, f"interval{axis}") for each in shared])
+    ends, (least, most) = ends[np.isfinite(ends)], value_range(metric)
+    if not ends.size or ends.min() < least - 1e-6 or ends.max() > most + 1e-6:
+        return
+    low, high = getattr(ax, f"get_{axis}lim")()
+    if low < least or high > most:
+        getattr(ax, f"set_{axis}lim")(max(low, least), min(high, most))
+        for artist in (artist for each in shared for artist in (*each.lines, *each.collections)):
+            artist.set(clip_on=False, in_layout=False)  # A dot on the bound stays whole.
+
+
+def drop_empty(axes: np.ndarray) -> None:
+    """Hide the panels of a grid that have no data, and hand their labels to their neighbours."""
+    empty = np.vectorize(lambda ax: not np.isfinite(ax.dataLim.intervaly).all())(axes)
+    for (row, column), ax in np.ndenumerate(axes):
+        if not empty[row, column]:
+            continue
+        ax.set_visible(False)
+        shown = axes[:, column][~empty[:, column]]
+        if len(shown) and row == 0:
+            shown[0].set_title(ax.get_title())
+        if len(shown) and row == len(axes) - 1:
+            shown[-1].set_xlabel(ax.get_xlabel())
+            shown[-1].tick_params(labelbottom=True)
+        if column == 0 and not empty[row].all():
+            axes[row][~empty[row]][0].set_ylabel(ax.get_ylabel())
 
 
 def wrapped(text: str, width: int = 24) -> str:
     """Lines break at commas where they can, which keeps each option beside its value."""
     parts = (p.replace(" ", "\0") if len(p) < width else p for p in text.split(", "))
-    lines = textwrap.wrap(", ".join(parts), width, max_lines=5, placeholder="…")
+    lines = textwrap.wrap(
+        ", ".join(parts), width, max_lines=5, placeholder="…", break_on_hyphens=False
+    )
     return "\n".join(lines).replace("\0", " ")
+
+
+def title(ax: Axes, text: str, columns: int) -> None:
+    inches = ax.figure.bbox.width / ax.figure.dpi / columns
+    ax.set_title(wrapped(text, int(13 * inches)))
 
 
 def is_numeric(levels: Sequence[str]) -> bool:
@@ -115,7 +114,13 @@ def spacing(levels: Sequence[str]) -> float:
     return float(min(np.diff(list(positions(levels).values())), default=1))
 
 
-def level_axis(ax: Axes, name: str, levels: Sequence[str]) -> None:
+def x_axis(ax: Axes, view: View) -> None:
+    level_axis(ax, view.label(view.x), view.levels, view.look.labels)
+
+
+def level_axis(
+    ax: Axes, name: str, levels: Sequence[str], renamed: Mapping[str, str] | None = None
+) -> None:
     places = list(positions(levels).values())
     margin = max(0.6 * spacing(levels), 0.04 * (places[-1] - places[0]))
     ax.set_xlim(places[0] - margin, places[-1] + margin)
@@ -124,7 +129,7 @@ def level_axis(ax: Axes, name: str, levels: Sequence[str]) -> None:
         ax.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
         return
     every = -(-len(levels) // 8)
-    labels = [wrapped(level, 16) for level in levels[::every]]
+    labels = [wrapped((renamed or {}).get(level, level), 16) for level in levels[::every]]
     crowded = len(labels) * max(map(len, labels)) > 16
     slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
     ax.set_xticks(places[::every], labels, **(slant if crowded else {}))
@@ -137,6 +142,13 @@ def level_colours(levels: Sequence[str]) -> dict[str, Any]:
     return {level: tuple(shade) for level, shade in zip(levels, shades, strict=True)}
 
 
+def level_lines(levels: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """A few levels get dashes too, so that one line shows through another that it equals."""
+    dashes = DASHES if len(levels) <= len(DASHES) else ["-"] * len(levels)
+    pairs = zip(level_colours(levels).items(), dashes, strict=False)
+    return {level: {"color": colour, "linestyle": dash} for (level, colour), dash in pairs}
+
+
 def key(colour: Any, **style: Any) -> Line2D:
     return Line2D([], [], color=colour, **style)
 
@@ -144,18 +156,24 @@ def key(colour: Any, **style: Any) -> Line2D:
 def legend(figure: Figure, keys: Mapping[str, Artist], title: str | None = None) -> None:
     if not any(keys):
         return
-    labels = [wrapped(label, 70) for label in keys]
-    fitting = figure.get_figwidth() * 17 // (min(70, max(map(len, labels))) + 7)
-    rows = -(-len(labels) // max(1, int(fitting)))
+    letters = int(figure.get_figwidth() * 17)
+    labels = [wrapped(label, min(70, letters - 9)) for label in keys]
+    longest = max(len(line) for label in labels for line in label.splitlines() or [""])
+    rows = -(-len(labels) // max(1, letters // (longest + 8)))
     columns = -(-len(labels) // rows)
     figure.legend(keys.values(), labels, loc="outside upper center", ncols=columns, title=title)
     figure.set_figheight(figure.get_figheight() + 0.14 * (rows + bool(title) - 1))
 
 
-def level_legend(figure: Figure, view: View) -> None:
-    colours = list(level_colours(view.levels).items())
-    shown = colours[:: -(-len(colours) // 20)]
-    legend(figure, {level: key(colour, linewidth=2.5) for level, colour in shown}, view.x)
+def level_keys(view: View, dots: bool = False) -> dict[str, Artist]:
+    lines = list(level_lines(view.levels).items())
+    shape = {"linestyle": "none", "marker": "o", "markersize": 4} if dots else {"linewidth": 1.4}
+    shown = lines[:: -(-len(lines) // 20)]
+    return {view.value_label(level): Line2D([], [], **line | shape) for level, line in shown}
+
+
+def level_legend(figure: Figure, view: View, dots: bool = False) -> None:
+    legend(figure, level_keys(view, dots), view.label(view.x))
 
 
 def draw_estimates(

@@ -1,0 +1,121 @@
+"""What resets and iterated learning share: replacing an agent every so many updates."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim import Adagrad, Optimizer
+
+from compolab.engine import Callback
+from compolab.engine.batches import batches_done
+from compolab.errors import InputError
+
+
+class Renewal(Callback, ABC):
+    """Acts just before an update, so that no validation meets an agent that is still untrained.
+
+    The number of updates made decides everything, so there is no state to save.
+    """
+
+    agents: tuple[str, ...]
+
+    def __init__(self, every: int, new_game: Callable[[], nn.Module] | None) -> None:
+        if not (isinstance(every, int) and every >= 1):
+            raise InputError(f"every must be a number of updates from 1 up, not {every}")
+        self.every, self.new_game = every, new_game
+
+    @abstractmethod
+    def before_update(self, generation: int, age: int) -> None:
+        """`generation` counts from 0, and has made `age` updates so far."""
+
+    def on_train_begin(self, trainer_instance: Any) -> None:
+        super().on_train_begin(trainer_instance)
+        name, self.game = type(self).__name__, trainer_instance.game
+        if not all(hasattr(self.game, agent) for agent in ("sender", "receiver")):
+            raise InputError(f"{name} needs one process, and a game with a sender and a receiver")
+        self._updates = batches_done(trainer_instance, self)
+        # Frozen weights stay, and so do those that the agents share, such as one vision module.
+        shared = set(self.game.sender.parameters()) & set(self.game.receiver.parameters())
+        self.weights = {
+            agent: [
+                weight
+                for weight in getattr(self.game, agent).parameters()
+                if weight.requires_grad and weight not in shared
+            ]
+            for agent in ("sender", "receiver")
+        }
+        if self.new_game is None:
+            for agent in self.agents:
+                _check_resettable(getattr(self.game, agent), self.weights[agent], agent)
+        self._hook = self.game.register_forward_pre_hook(self._on_forward)
+
+    def on_train_end(self) -> None:
+        self._hook.remove()
+
+    def renew(self) -> None:
+        """Give each of `agents` new first weights, and no optimiser state."""
+        fresh = self.new_game() if self.new_game else None
+        for name in self.agents:
+            agent, weights = getattr(self.game, name), self.weights[name]
+            _reinitialise(agent, weights, getattr(fresh, name, None))
+            forget(self.trainer.optimizer, weights)
+
+    def _on_forward(self, game: nn.Module, _batch: Any) -> None:
+        if game.training:
+            # Mixed precision would go on using its copies of the old weights.
+            with torch.autocast(next(game.parameters()).device.type, enabled=False):
+                self.before_update(*divmod(self._updates, self.every))
+            self._updates += 1
+
+
+def forget(optimizer: Optimizer, weights: Iterable[Tensor]) -> None:
+    """Make `optimizer` treat `weights` as if it had never stepped them."""
+    for weight in weights:
+        weight.grad = None
+        if isinstance(optimizer, Adagrad) and optimizer.state.get(weight):
+            # Alone among torch's optimisers, it makes its state when it is built.
+            optimizer.state[weight]["step"].zero_()
+            optimizer.state[weight]["sum"].fill_(optimizer.defaults["initial_accumulator_value"])
+        else:
+            optimizer.state.pop(weight, None)
+
+
+@torch.no_grad()
+def _reinitialise(agent: nn.Module, weights: list[nn.Parameter], fresh: nn.Module | None) -> None:
+    """In place, so that the optimiser and the plugins keep hold of the same tensors."""
+    renewed = set(weights)
+    kept: list[tuple[Tensor, Tensor]] = [
+        (weight, weight.clone()) for weight in agent.parameters() if weight not in renewed
+    ]
+    for module in agent.modules():
+        own = set(module.parameters())
+        if own and not own & renewed:
+            kept += [(buffer, buffer.clone()) for buffer in module.buffers(recurse=False)]
+    if fresh is not None:
+        agent.load_state_dict(agent.state_dict() | fresh.state_dict())
+    else:
+        # Inner modules first, as when they were built.
+        for module in reversed(list(agent.modules())):
+            if callable(reset := getattr(type(module), "reset_parameters", None)):
+                reset(module)
+    for tensor, values in kept:
+        tensor.copy_(values)
+
+
+@torch.no_grad()
+def _check_resettable(agent: nn.Module, weights: list[nn.Parameter], role: str) -> None:
+    """A trial, which is undone: a weight that no `reset_parameters` covers would stay trained."""
+    before = {name: values.clone() for name, values in agent.state_dict().items()}
+    for weight in weights:
+        weight.fill_(torch.nan)
+    with torch.random.fork_rng(devices={weight.device for weight in weights if weight.is_cuda}):
+        _reinitialise(agent, weights, None)
+    missed = [name for name, values in agent.state_dict().items() if values.isnan().any()]
+    agent.load_state_dict(before)
+    if missed:
+        raise InputError(
+            f"no reset_parameters() sets the {role}'s {missed[0]}: pass new_game=, a function "
+            "that builds an untrained game"
+        )

@@ -1,0 +1,76 @@
+"""A table's cells as the values of attributes, or as numbers."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Collection, Sequence
+from decimal import Decimal
+
+import numpy as np
+
+from compolab.datasets.world import World
+from compolab.errors import InputError
+from compolab.tables import Table
+
+_MISSING = re.compile(r"nan|n/?a|null|#.+", re.IGNORECASE)
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,4})?")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+
+def encode_attributes(table: Table, names: Sequence[str]) -> World:
+    """The objects that the named columns describe. Values sort as numbers if all are numbers."""
+    if not names:
+        raise InputError(f"{table.path} has no attribute columns")
+    attributes, indices = {}, []
+    for name in map(str.lower, names):
+        if name not in attributes:
+            attributes[name] = _sorted_values(table, name)
+            index_of = {value: index for index, value in enumerate(attributes[name])}
+            indices.append([index_of[cell] for cell in table.columns[name]])
+    meanings = np.stack(indices, axis=1, dtype=np.int64)
+    return World(f"file:{table.path.name}", attributes, meanings)
+
+
+def as_number(cell: str) -> Decimal | None:
+    """With a decimal point or a decimal comma."""
+    return Decimal(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else None
+
+
+def numbers_in(table: Table, name: str, values: Collection[str]) -> dict[str, Decimal]:
+    """A column's `values` as numbers to compute with, so a mark of thousands is refused."""
+    with_comma = [value for value in values if "," in value]
+    has_points = any("." in value for value in values)
+    commas_are_unclear = has_points or all(map(_THOUSANDS.fullmatch, with_comma))
+    numbers = {}
+    for value in values:
+        if (number := as_number(value)) is None or not math.isfinite(number):
+            cause = "which is no number"
+        elif commas_are_unclear and "," in value:
+            cause = "whose comma may mark decimals or thousands: write numbers as 1234.5"
+        else:
+            numbers[value] = number
+            continue
+        raise table.error(table.columns[name].index(value), f"{name!r} is {value!r}, {cause}")
+    return numbers
+
+
+def plain_spelling(word: str) -> str:
+    """What slips of typing leave alone: "Red", "red." and "red" are alike, "A" and "a" are not."""
+    return unicodedata.normalize("NFKC", word).casefold().rstrip(".") if len(word) > 1 else word
+
+
+def _sorted_values(table: Table, name: str) -> tuple[str, ...]:
+    cells = table.column(name)
+    values = dict.fromkeys(cells)
+    words = [value for value in values if not _NUMBER.fullmatch(value)]
+    if "" in values:
+        raise table.error(cells.index(""), f"{name!r} is empty")
+    if 0 < len(words) < len(values) and all(map(_MISSING.fullmatch, words)):
+        raise table.error(cells.index(words[0]), f"{name!r} is {words[0]!r} among numbers")
+    spellings: dict[str | Decimal | None, str] = {}
+    for value in values:
+        key = plain_spelling(value) if words else as_number(value)
+        if (first := spellings.setdefault(key, value)) != value:
+            cause = f"{name!r} has both {first!r} and {value!r}; spell each value one way"
+            raise table.error(cells.index(value), cause)
+    return tuple(sorted(values, key=lambda value: value if words else as_number(value) or 0))

@@ -1,0 +1,67 @@
+"""What a report calls the metrics and options that it knows, and the values that they can take."""
+
+import math
+from collections.abc import Mapping
+
+Range = tuple[float, float]
+_SHARE, _CORRELATION, _AMOUNT = (0.0, 1.0), (-1.0, 1.0), (0.0, math.inf)
+
+_METRICS: dict[str, tuple[str, Range]] = {
+    "acc": ("accuracy", _SHARE),
+    "acc_attr": ("attribute accuracy", _SHARE),
+    "acc_noisy": ("accuracy under noise", _SHARE),
+    "loss": ("loss", _AMOUNT),
+    "topsim": ("topsim", _CORRELATION),
+    "topsim_hamming": ("Hamming topsim", _CORRELATION),
+    "segment_topsim": ("segment topsim", _CORRELATION),
+    "topo_pearson": ("topographic ρ", _CORRELATION),
+    "posdis": ("posdis", _SHARE),
+    "bosdis": ("bosdis", _SHARE),
+    "conflict_count": ("conflict count", _AMOUNT),
+    "context_independence": ("context independence", _SHARE),
+    "entropy": ("message entropy", _AMOUNT),
+    "updates_to_target": ("updates to target", _AMOUNT),
+    "transmission_updates": ("new receivers' updates to target", _AMOUNT),
+}
+_PREFIXES = {
+    "train_": "training ",
+    "zero_shot_": "zero-shot ",
+    "transmission_mean_": "new receivers' ",
+}
+_OPTIONS = {
+    "ct": "pressure",
+    "lr": "learning rate",
+    "kl": "KL weight",
+    "vocab_size": "vocabulary",
+    "max_len": "message length",
+    "n_epochs": "epochs",
+    "n_attributes": "attributes",
+    "n_values": "values",
+    "dataset": "data set",
+}
+
+
+def label(name: str, renamed: Mapping[str, str], capital: bool = True) -> str:
+    """
+    >>> label("zero_shot_acc", {}), label("sender_cell", {}), label("train_acc", {"acc": "hits"})
+    ('Zero-shot accuracy', 'Sender cell', 'Training hits')
+    """
+    if name in renamed:
+        return renamed[name]
+    prefix, rest = _split(name)
+    if prefix:
+        text = _PREFIXES[prefix] + label(rest, renamed, capital=False)
+    else:
+        text = _METRICS[name][0] if name in _METRICS else _OPTIONS.get(name, name.replace("_", " "))
+    return text[0].upper() + text[1:] if capital and text[:1].isascii() and text else text
+
+
+def value_range(metric: str) -> Range:
+    """What the metric of this name can be, as far as is known."""
+    name = _split(metric)[1]
+    return _METRICS[name][1] if name in _METRICS else (-math.inf, math.inf)
+
+
+def _split(name: str) -> tuple[str, str]:
+    prefix = next((p for p in _PREFIXES if name.startswith(p) and name[len(p) :] in _METRICS), "")
+    return prefix, name.removeprefix(prefix)

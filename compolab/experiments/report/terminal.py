@@ -1,0 +1,64 @@
+"""A report's first table, fitted to the terminal."""
+
+import sys
+from pathlib import Path
+
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from compolab.experiments.report.document import Document, Entry, Table
+
+PIPED_WIDTH = 120
+_GAP = 3
+_WIDEST_WORDS = 24
+
+
+def show(document: Document, page: Path) -> None:
+    console = Console(file=sys.stderr, markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = PIPED_WIDTH
+    for table in document.tables[:1]:
+        console.print(document.caption(table))
+        for columns in _parts(table, console.width):
+            console.print(_rich(table, columns))
+    for line in (*document.warnings, f"Wrote {page}"):
+        console.print(line, soft_wrap=True)
+
+
+def _parts(table: Table, width: int) -> list[list[int]]:
+    """Numbers never wrap, so those that don't fit go in another table, after the same words."""
+    words = list(range(table.text_columns))
+    room = width + _GAP - 2 - sum(min(_width(table, i), _WIDEST_WORDS) + _GAP for i in words)
+    parts: list[list[int]] = [[]]
+    for column in range(table.text_columns, len(table.header)):
+        if parts[-1] and sum(_width(table, i) + _GAP for i in (*parts[-1], column)) > room:
+            parts.append([])
+        parts[-1].append(column)
+    return [words + part for part in parts]
+
+
+def _width(table: Table, column: int) -> int:
+    lines = (line for row in table.rows for line in _lines(row[column]))
+    return max(map(cell_len, (*table.header[column].split(), *lines, "")))
+
+
+def _lines(entry: Entry) -> list[str]:
+    return [entry.text, *entry.detail.replace("] ", "]\n").splitlines()]
+
+
+def _rich(table: Table, columns: list[int]) -> RichTable:
+    shown = RichTable(box=box.SIMPLE_HEAD, pad_edge=False)
+    for i in columns:
+        if i < table.text_columns:
+            shown.add_column(Text(table.header[i]), overflow="fold")
+        else:
+            shown.add_column(Text(table.header[i]), justify="right", width=_width(table, i))
+    for row in table.rows:
+        entries = (_lines(row[i]) for i in columns)
+        shown.add_row(
+            *(Text.assemble(a, *((f"\n{b}", "dim") for b in rest)) for a, *rest in entries)
+        )
+    return shown

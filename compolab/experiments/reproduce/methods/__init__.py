@@ -1,0 +1,1 @@
+"""The rival methods on one scoreboard: `compolab reproduce methods`."""

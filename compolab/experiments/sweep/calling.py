@@ -1,0 +1,94 @@
+"""`compolab.sweep`: a sweep from Python."""
+
+from collections.abc import Iterable, Mapping
+from os import PathLike, fspath
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from compolab.errors import InputError, SweepError
+from compolab.experiments.report.frames import load_results
+from compolab.experiments.sweep import grid as grids
+from compolab.experiments.sweep.launch import Execution, run_sweep
+from compolab.experiments.sweep.manifest import LOG
+from compolab.experiments.sweep.slurm import Slurm
+from compolab.experiments.sweep.state import failure, is_settled
+
+
+def sweep(
+    game: Any,
+    out_dir: str | PathLike[str],
+    seeds: int | str | Iterable[int] | None = None,
+    *,
+    grid: str | PathLike[str] | None = None,
+    jobs: int | None = None,
+    stack_size: int | None = None,
+    accept_changes: bool = False,
+    slurm: bool | Mapping[str, Any] = False,
+    **options: Any,
+) -> pd.DataFrame:
+    """Train what is missing of a grid, as `compolab sweep` does, and return `load_results`.
+
+    Args:
+        game: A game's name, such as "noisy_images", or the module of your own, or its name.
+        seeds: A count, or the seeds themselves. One by default.
+        grid: A TOML or JSON file of options, which `options` override.
+        slurm: True, or what each job asks for, as in `{"partition": "gpu", "gpus": 1}`.
+        options: The game's flags. A list, range or array is swept, and a tuple is one value.
+
+    Raises:
+        InputError: Before anything trains, for a mistake in the arguments.
+        SweepError: At the end, if a run crashed. One whose loss turned NaN is only a failed row.
+    """
+    for name, count in (("jobs", jobs), ("stack_size", stack_size)):
+        if count is not None and not (isinstance(count, int) and count >= 1):
+            raise InputError(f"{name} must be a whole number from 1, not {count!r}")
+    given = grids.as_grid({name: _plain(value) for name, value in options.items()})
+    values, chosen = grids.with_file(given, Path(grid) if grid else None, _seeds(seeds))
+    execution = Execution(jobs, stack_size, False, _cluster(slurm), accept_changes)
+    failed = run_sweep(_name(game), grids.expand(values), chosen, Path(out_dir), execution)
+    if crashed := [run for run in failed if not is_settled(run)]:
+        raise SweepError(
+            f"{len(crashed)} of the runs crashed, and the others are in {out_dir}. The first: "
+            f"{failure(crashed[0])} (see {crashed[0].folder / LOG})"
+        )
+    return load_results(out_dir)
+
+
+def _name(game: Any) -> str:
+    name = game.__name__ if isinstance(game, ModuleType) else getattr(game, "name", game)
+    if not isinstance(name, str) or name == "__main__":
+        raise InputError("a sweep's workers import the game: put it in a module, and give its name")
+    return name
+
+
+def _seeds(seeds: int | str | Iterable[int] | None) -> list[int] | None:
+    if isinstance(seeds, Iterable) and not isinstance(seeds, str):
+        return grids.listed_seeds(list(seeds))
+    return None if seeds is None else grids.parse_seeds(str(seeds))
+
+
+def _plain(value: Any) -> Any:
+    """As a grid file would hold it."""
+    if isinstance(value, PathLike):
+        return fspath(value)
+    if isinstance(value, np.floating):  # Or float32's 0.1 would become 0.10000000149.
+        return float(str(value))
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, tuple):
+        return tuple(map(_plain, value))
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping):
+        return [_plain(item) for item in value]
+    return value
+
+
+def _cluster(slurm: bool | Mapping[str, Any]) -> Slurm | None:
+    if isinstance(slurm, bool):
+        return Slurm() if slurm else None
+    if unknown := slurm.keys() - (known := Slurm.__dataclass_fields__):
+        raise InputError(f"slurm has no {min(unknown)}: choose from {', '.join(known)}")
+    return Slurm(**slurm)

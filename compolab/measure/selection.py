@@ -1,0 +1,98 @@
+"""`--where` and `--group_by`: which rows are scored, and which belong to one language."""
+
+import operator
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+from decimal import Decimal
+from itertools import islice
+
+import numpy as np
+
+from compolab.datasets.attribute_values import as_number, encode_attributes, numbers_in
+from compolab.errors import InputError
+from compolab.measure.corpus import Condition
+from compolab.metrics.counting import distinct_rows
+from compolab.tables import Table
+
+MAX_GROUPS = 100_000
+
+_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_CONDITION = re.compile(r"([^=<>!]+)(!=|[<>]=?|==?)(.*)", re.DOTALL)
+_BETWEEN_CONDITIONS = re.compile(r",(?=[^,=<>!]+(?:!=|[=<>]))")
+
+
+def read_conditions(text: str) -> list[Condition]:
+    """The tests in one `--where`.
+
+    >>> [(c.column, c.operator, c.values) for c in read_conditions("Phase=say,test,round>2")]
+    [('phase', '=', ('say', 'test')), ('round', '>', ('2',))]
+    """
+    conditions = []
+    for part in _BETWEEN_CONDITIONS.split(text):
+        if not (match := _CONDITION.fullmatch(part)):
+            raise InputError(f"{part!r} is no test, such as phase=say, word!= or round>=2")
+        column, sign, values = match[1].strip().lower(), match[2].replace("==", "="), match[3]
+        if sign in _ORDERS and ("," in values or as_number(values.strip()) is None):
+            raise InputError(f"in {part!r}, {sign} needs one number, such as 2.5")
+        parts = [values] if sign in _ORDERS else values.split(",")
+        conditions.append(Condition(column, sign, tuple(value.strip() for value in parts)))
+    return conditions
+
+
+def how_to_leave_out(name: str, values: Sequence[str]) -> str:
+    """The end of a note, if one short `--where` can name these values."""
+    if len(values) > 8 or any("," in value for value in values):
+        return ""
+    return f"; to leave such rows out, use --where {shlex.quote(name + '!=' + ','.join(values))}"
+
+
+def select_rows(table: Table, conditions: Sequence[Condition]) -> Table:
+    for condition in conditions:
+        cells = table.column(condition.column)
+        passing = _passing(table, condition)
+        rows = [row for row, cell in enumerate(cells) if cell in passing]
+        if not rows:
+            test = f"{condition.column}{condition.operator}{','.join(condition.values)}"
+            found = ", ".join(repr(cell[:20]) for cell in islice(dict.fromkeys(cells), 8))
+            raise InputError(f"{table.path}: no row is left with {test!r}; its values: {found}")
+        columns = {name: [cells[row] for row in rows] for name, cells in table.columns.items()}
+        table = replace(table, columns=columns, lines=[table.lines[row] for row in rows])
+    return table
+
+
+def group_rows(
+    table: Table, names: Sequence[str], rows: np.ndarray
+) -> dict[tuple[str, ...], np.ndarray]:
+    """Each group's share of `rows`, in the order of the groups' values."""
+    if not names:
+        return {(): rows}
+    world = encode_attributes(table, names)
+    keys, index = distinct_rows(world.meanings[rows])
+    if len(keys) > MAX_GROUPS:
+        raise InputError(f"{table.path} has {len(keys):,} groups, and the limit is {MAX_GROUPS:,}")
+    members = np.split(rows[index.argsort(kind="stable")], np.bincount(index).cumsum()[:-1])
+    values = world.attributes.values()
+    return {
+        tuple(map(operator.getitem, values, key)): group
+        for key, group in zip(keys.tolist(), members, strict=True)
+    }
+
+
+def _passing(table: Table, condition: Condition) -> set[str]:
+    """The distinct cells that pass. Numbers are compared as numbers, so 1 matches 1.0."""
+    name, cells = condition.column, table.columns[condition.column]
+    if compare := _ORDERS.get(condition.operator):
+        bound = Decimal(condition.values[0])
+        present = numbers_in(table, name, dict.fromkeys(filter(None, cells)))
+        return {cell for cell, number in present.items() if compare(number, bound)}
+    numbers = {cell: as_number(cell) for cell in dict.fromkeys(cells)}
+    equal: set[str] = set()
+    for value in condition.values:
+        wanted = None if value in numbers and value[:1] == "0" else as_number(value)
+        found = {c for c, n in numbers.items() if c == value or (n is not None and n == wanted)}
+        if not found:
+            table.notes.append(f"{name!r} is never {value!r}, which --where names")
+        equal |= found
+    return equal if condition.operator == "=" else numbers.keys() - equal

@@ -1,0 +1,23 @@
+"""From logits to symbols and losses. The last axis holds the choices, and the first the runs."""
+
+from torch import Tensor
+
+from compolab.kernels.softmax import cross_entropy, harden, log_softmax, softmax, straight_through
+
+__all__ = ["cross_entropy", "gumbel", "harden", "log_softmax", "relaxed_symbols", "softmax"]
+
+
+def gumbel(draws: Tensor) -> Tensor:
+    """g = −log(−log u), for uniform draws u."""
+    return draws.log().neg_().log_().neg_()
+
+
+def relaxed_symbols(scores: Tensor, temperature: float, hard: Tensor | bool) -> Tensor:
+    """softmax(scores / τ) or, where `hard`, its one-hot with that gradient: (..., V) -> (..., V).
+
+    The scores are logits + g. A tensor `hard` is broadcast against them.
+    """
+    scores = scores if temperature == 1 else scores / temperature
+    if hard is False:
+        return softmax(scores)
+    return straight_through(scores, None if hard is True else hard)

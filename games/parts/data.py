@@ -1,0 +1,139 @@
+"""A game's objects: what the sender sees of each, what it means, and how a run splits them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from compolab.datasets.images import ImageSet
+from compolab.datasets.splits import Split, hold_out, row_ids, split_rows
+from compolab.datasets.transforms import scramble
+from compolab.datasets.world import World
+from compolab.errors import InputError
+from compolab.stacked.streams import generator, upload
+from games.options import Options
+
+EVALUATION_BATCH = 256
+REPEATS = 100  # Enough that pairs of equal meanings weigh in topsim as they do among images.
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """The sender sees an object's image, else its row of `inputs`, else one-hots of its meaning."""
+
+    world: World
+    images: ImageSet | None = None
+    inputs: np.ndarray | None = None
+    one_class: bool = False
+    """One one-hot for the whole meaning, in place of one for each attribute."""
+    tile: int | None = None
+    scrambled: bool = False
+    trains_on_all: bool = False
+    """Test on the training objects, since there are too few to spare any."""
+    whole_language: bool = False
+    """Score the language on all objects, once each, and not on the test set alone."""
+    _tables: dict[torch.device, Tensor] = field(default_factory=dict, init=False, repr=False)
+
+    @classmethod
+    def from_columns(cls, name: str, attributes: Mapping[str, Any], inputs: Any = None) -> Self:
+        """N objects, from a column of N values for each attribute, and what the sender sees.
+
+        `inputs` is an array (N, ...) of numbers. Without it, the sender sees one-hots.
+        """
+        columns = {key: np.asarray(values) for key, values in attributes.items()}
+        shapes = {column.shape for column in columns.values()}
+        if len(shapes) != 1 or len(shape := shapes.pop()) != 1 or not shape[0]:
+            raise InputError("each attribute needs one value for each object, and all equally many")
+        if inputs is not None:
+            inputs = np.array(inputs, order="C", ndmin=1)
+            inputs = inputs.astype(np.float32) if inputs.dtype.kind == "f" else inputs
+            if len(inputs) != shape[0] or inputs.dtype.kind not in "fiub":
+                raise InputError(
+                    f"inputs must be numbers, with a row for each of {shape[0]} objects"
+                )
+        coded = {key: np.unique(column, return_inverse=True) for key, column in columns.items()}
+        values = {key: tuple(map(str, names)) for key, (names, _) in coded.items()}
+        meanings = np.stack([codes for _, codes in coded.values()], axis=1).astype(np.int64)
+        return cls(World(name, values, meanings), inputs=inputs)
+
+    @property
+    def input_kind(self) -> str:
+        """Stored with a run, so that it can be asked about an object without its data."""
+        if self.images is not None:
+            return "images"
+        if self.inputs is not None:
+            return self.inputs.dtype.name
+        return "class" if self.one_class else "attributes"
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        if self.images is not None:
+            return self.images.image_shape
+        if self.inputs is not None:
+            return self.inputs.shape[1:]
+        return (len(self.world) if self.one_class else sum(self.world.n_values),)
+
+    @property
+    def shows_pixels(self) -> bool:
+        return self.images is not None
+
+    @property
+    def array(self) -> np.ndarray | None:
+        """(N, ...): what batches hold of each object, unless that is an image or one-hots."""
+        return self.inputs
+
+    def table_on(self, device: torch.device) -> Tensor:
+        """`array` or, without one, the columns (N, ones) in which each object's one-hots are 1."""
+        if device not in self._tables:
+            meanings, n_values = self.world.meanings, self.world.n_values
+            if (table := self.array) is None and self.one_class:
+                table = np.ravel_multi_index(tuple(meanings.T), n_values)[:, None]
+            elif table is None:
+                table = meanings + np.cumsum([0, *n_values[:-1]])
+            self._tables[device] = upload(table, device)
+        return self._tables[device]
+
+    def connect(self, game: nn.Module) -> None:
+        """Give the agents whatever comes with the data, such as pretrained weights."""
+
+    def seen_by(self, model: Mapping[str, Tensor]) -> "Data":
+        """This data for the agents of a checkpoint, whose own weights may decide its inputs."""
+        return self
+
+    @property
+    def variant(self) -> int | None:
+        """Tells apart the results of `seen_by`. Only runs with the same one can train together."""
+        return None
+
+    @cached_property
+    def object_ids(self) -> np.ndarray:
+        """An id for each row. Rows that the sender can't tell apart are one object."""
+        if self.images is not None:
+            return np.arange(len(self.world))
+        if self.inputs is None:
+            return row_ids(self.world.meanings)
+        return np.unique(self.inputs.reshape(len(self.world), -1), axis=0, return_inverse=True)[1]
+
+    def meanings(self, seed: int) -> np.ndarray:
+        meanings = self.world.meanings
+        return scramble(meanings, generator(seed, "scramble")) if self.scrambled else meanings
+
+    def split(self, options: Options, seed: int) -> Split:
+        rng, meanings = generator(seed, "split"), self.meanings(seed)
+        held_out = hold_out(meanings, options.holdout, rng)
+        if not self.trains_on_all:
+            return split_rows(self.object_ids, meanings, held_out, options.train_fraction, rng)
+        repeats = 1 if self.whole_language or self.images is not None else REPEATS
+        seen, unseen = (np.tile(np.flatnonzero(part), repeats) for part in (~held_out, held_out))
+        return Split(seen, rng.permutation(seen), unseen)
+
+    def splits_evenly(self, options: Options) -> bool:
+        """Whether every seed's split has the same sizes, as the runs of a stack need."""
+        groups = [self.object_ids]
+        if options.holdout:
+            groups += [row_ids(self.world.meanings), row_ids(self.world.meanings[:, :2])]
+        return all(np.ptp(np.bincount(ids)) == 0 for ids in groups)

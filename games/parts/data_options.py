@@ -1,0 +1,96 @@
+"""The flags of the two kinds of data that our games play on. Needs no torch."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from compolab.errors import InputError
+from games.flags import flag
+from games.kinds import listed, whole
+from games.options import SenderOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class GridOptions(SenderOptions):
+    """Attribute worlds."""
+
+    RESOLVED: ClassVar[tuple[str, ...]] = ("dataset",)
+    N_VALUES: ClassVar[int] = 50
+
+    dataset: str = flag("grid", str, "grid, or a file of objects", metavar="NAME")
+    n_values: list[int] | None = flag(
+        None, listed(whole(2)), "values per attribute: one count, or one each", metavar="N,..."
+    )
+    n_attributes: int | None = flag(None, whole(1, 1000), "the number of attributes (2)")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.dataset != "grid" and (self.n_values or self.n_attributes):
+            raise InputError("--n_values and --n_attributes shape the grid, not another --dataset")
+        if self.n_attributes not in (None, len(self.grid)):
+            raise InputError(
+                f"--n_values lists {len(self.grid)} counts, but --n_attributes is "
+                f"{self.n_attributes}: drop one of them"
+            )
+
+    @property
+    def grid(self) -> list[int]:
+        """The number of values of each attribute."""
+        n_values = self.n_values or [self.N_VALUES]
+        return n_values * (self.n_attributes or 2) if len(n_values) == 1 else n_values
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImageOptions(SenderOptions):
+    """Images."""
+
+    RESOLVED: ClassVar[tuple[str, ...]] = ("dataset", "kernel")
+
+    dataset: str = flag("rendered_shapes3d", str, "a set's name, or a path", metavar="NAME")
+    features: list[str] | None = flag(
+        None, listed(str), "the factors that make a meaning", metavar="object_hue,shape"
+    )
+    data_dir: str | None = flag(
+        None, str, "where the files of shapes3d or obverter are", metavar="DIR", incidental=True
+    )
+    images_per_combination: int | None = flag(None, whole(1), "the size of the obverter sets")
+    pixels: str = flag("unit", ("unit", "centred"), "pixels from 0 to 1, or from -2 to 2")
+    tile: int | None = flag(None, whole(1), "shuffle each image's tiles of this side: 32, 16 or 8")
+    scramble_features: bool = flag(
+        False, bool, "relabel the meanings by a random bijection", split=True
+    )
+    test_images: str = flag(
+        "unseen", ("unseen", "training"), "training: train on all, and score on them", split=True
+    )
+    vision: str = flag(
+        "learned", ("learned", "pretrained"), "learned in the game, or as a classifier and frozen"
+    )
+    vision_seed: int = flag(
+        0, whole(0), "of pretrained vision, and of the split that it comes with", split=True
+    )
+    vision_updates: int = flag(1500, whole(1), "the length of the pretraining")
+    filters: int = flag(8, whole(1, 256), "of each convolution")
+    kernel: str = flag("auto", ("auto", "fused", "torch"), "what computes the convolutions")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        pretrained = self.vision == "pretrained"
+        if pretrained and self.tile:
+            raise InputError("--tile shuffles anew each time, so it needs --vision learned")
+        if self.test_images == "training" and self.train_fraction != ImageOptions.train_fraction:
+            raise InputError("--train_fraction needs --test_images unseen")
+        for name in ("vision_seed", "vision_updates"):
+            if not pretrained and getattr(self, name) != getattr(ImageOptions, name):
+                raise InputError(f"--{name} needs --vision pretrained")
+
+    def refuse_image_flags(self, *others: str) -> None:
+        """For data without images, on which these flags would do nothing."""
+        for name in (
+            "vision",
+            "tile",
+            "test_images",
+            "data_dir",
+            "images_per_combination",
+            *others,
+        ):
+            if getattr(self, name) != getattr(ImageOptions, name):
+                raise InputError(f"--{name} needs images, and --dataset {self.dataset} has none")

@@ -1,0 +1,128 @@
+"""How a sender draws discrete symbols, and still gets a gradient.
+
+Tensors lead with (R, B) in a stack of R runs, and with (B,) in a game of plain modules.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from compolab.engine.messages import EOS
+from compolab.stacked.streams import Streams
+from compolab.stacked.symbols import gumbel, harden, log_softmax, relaxed_symbols
+
+
+class Message(NamedTuple):
+    """What a sender says. Time is axis −2 of `symbols` and `logits`."""
+
+    symbols: Tensor
+    """(..., L, V), one-hot or relaxed. With variable length, a closing EOS makes it L + 1."""
+    logits: Tensor
+    """(..., L, V), before any noise."""
+    lengths: Tensor | None = None
+    """(...,): the symbols up to and with the first EOS, or None at fixed length."""
+    log_prob: Tensor | None = None
+    """(...,): of the symbols up to there, if they have no gradient of their own."""
+
+
+class Estimator(nn.Module, ABC):
+    """Samples by the Gumbel-max trick, from each run's own random stream."""
+
+    def __init__(
+        self, streams: Streams, variable_length: bool = False, samples_in_eval: bool = False
+    ) -> None:
+        super().__init__()
+        self.streams, self.samples_in_eval = streams, samples_in_eval
+        self.eos = EOS if variable_length else None
+
+    def noise(self, shape: Sequence[int], peek: bool = False) -> Tensor:
+        """g = −log(−log u), or zeros where evaluation takes the likeliest symbol."""
+        draws = self.streams.uniform("gumbel", shape, peek)
+        if not (self.training or self.samples_in_eval):
+            return torch.zeros_like(draws)
+        return gumbel(draws)
+
+    def sample(self, logits: Tensor, noise: Tensor | None = None) -> Message:
+        """A message from logits (..., L, V). A sender that has drawn its `noise` passes it."""
+        symbols = self.symbols(logits + (self.noise(logits.shape) if noise is None else noise))
+        if self.eos is None:
+            return Message(symbols, logits)
+        closing = torch.zeros_like(symbols[..., :1, :])
+        closing[..., EOS] = 1
+        symbols = torch.cat([symbols, closing], dim=-2)
+        return Message(symbols, logits, lengths_of(symbols.argmax(-1)))
+
+    def preview(self, logits: Tensor) -> Tensor:
+        """The symbols that the next draws would make of `logits`. They are not used up."""
+        return self.symbols(logits + self.noise(logits.shape, peek=True), peek=True)
+
+    def symbols(self, scores: Tensor, peek: bool = False) -> Tensor:
+        """From logits + g to symbols: (..., V) -> (..., V)."""
+        return harden(scores)
+
+    @abstractmethod
+    def surrogate(self, losses: Tensor, message: Message) -> Tensor:
+        """Equal to `losses` (..., B), with a gradient that estimates that of their expectation."""
+
+
+class Gumbel(Estimator):
+    """Gumbel-Softmax. In the share `straight_through` of updates, its symbols are one-hot."""
+
+    temperature = 1.0
+    straight_through = 1.0
+
+    def symbols(self, scores: Tensor, peek: bool = False) -> Tensor:
+        if not self.training:
+            return harden(scores)
+        if self.straight_through == 1:
+            return relaxed_symbols(scores, self.temperature, hard=True)
+        one_per_run = (len(self.streams.seeds), *[1] * (scores.dim() - 1))
+        coin = self.streams.uniform("straight_through", one_per_run, peek)
+        return relaxed_symbols(scores, self.temperature, hard=coin < self.straight_through)
+
+    def surrogate(self, losses: Tensor, message: Message) -> Tensor:
+        return losses
+
+
+class Reinforce(Estimator):
+    """The score function, with a bonus for the mean entropy of a message's symbols.
+
+    An example's baseline is the mean loss of the others in its own run's batch.
+    """
+
+    entropy_bonus = 0.0
+
+    def sample(self, logits: Tensor, noise: Tensor | None = None) -> Message:
+        message = super().sample(logits, noise)
+        chosen = message.symbols[..., : logits.shape[-2], :]
+        log_probs = (log_softmax(logits) * chosen).sum(-1)
+        return message._replace(log_prob=_sum_until_eos(log_probs, message.lengths))
+
+    def surrogate(self, losses: Tensor, message: Message) -> Tensor:
+        if message.log_prob is None:  # A frozen sender's message.
+            return losses
+        costs, n = losses.detach(), losses.shape[-1]
+        advantage = (costs - costs.mean(-1, keepdim=True)) * (n / (n - 1))
+        extra = advantage * message.log_prob
+        if self.entropy_bonus:
+            log_p = log_softmax(message.logits)
+            entropy = _sum_until_eos(-(log_p.exp() * log_p).sum(-1), message.lengths)
+            n_symbols = log_p.shape[-2] if message.lengths is None else message.lengths
+            extra = extra - self.entropy_bonus * entropy / n_symbols
+        return losses + (extra - extra.detach())
+
+
+def lengths_of(ids: Tensor) -> Tensor:
+    """The number of symbols up to and with the first EOS: (..., L + 1) -> (...,)."""
+    return (ids != EOS).cumprod(-1).sum(-1) + 1
+
+
+def _sum_until_eos(values: Tensor, lengths: Tensor | None) -> Tensor:
+    if lengths is not None:
+        values = values * (
+            torch.arange(values.shape[-1], device=values.device) < lengths[..., None]
+        )
+    return values.sum(-1)

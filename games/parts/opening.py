@@ -1,0 +1,37 @@
+"""From the flags of `data_options` to a game's data."""
+
+from pathlib import Path
+
+from compolab.datasets.attributes import grid_world, read_world
+from compolab.datasets.catalog import open_images
+from compolab.errors import InputError
+from compolab.kernels import n_features
+from games.parts.data import Data
+from games.parts.data_options import GridOptions, ImageOptions
+from games.parts.pretraining import pretrained_data
+
+
+def attribute_data(options: GridOptions) -> Data:
+    if options.dataset == "grid":
+        return Data(grid_world(options.grid))
+    if not Path(options.dataset).is_file():
+        raise InputError(f"--dataset {options.dataset} is neither grid nor a file")
+    return Data(read_world(Path(options.dataset)))
+
+
+def image_data(options: ImageOptions) -> Data:
+    folder = None if options.data_dir is None else Path(options.data_dir)
+    images = open_images(options.dataset, options.features, folder, options.images_per_combination)
+    n_features(images.image_shape, options.filters)  # Refuses images that are too small.
+    height, width, _ = images.image_shape
+    if options.tile and (height % options.tile or width % options.tile):
+        raise InputError(f"--tile {options.tile} must divide the images' {height}×{width} pixels")
+    if options.vision == "pretrained":
+        return pretrained_data(images, options)
+    return Data(
+        images.world,
+        images,
+        tile=options.tile,
+        scrambled=options.scramble_features,
+        trains_on_all=options.test_images == "training",
+    )

@@ -1,0 +1,184 @@
+"""Vision that is trained once as a classifier and then frozen (Kuciński et al. 2020)."""
+
+import io
+import sys
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from compolab.datasets.cache import cached, write_array
+from compolab.datasets.images import ImageSet
+from compolab.datasets.splits import Split, row_ids
+from compolab.errors import InputError
+from compolab.files.writing import write_bytes
+from compolab.stacked.layers import Dense
+from compolab.stacked.streams import generator
+from games.options import Options
+from games.parts.data import EVALUATION_BATCH, Data
+from games.parts.data_options import ImageOptions
+from games.parts.vision import WIDTH, FrozenVision, encoder, frozen_weights
+
+VERSION = 1
+"""Raise it with any change to the pretraining, so that caches are made again."""
+BATCH_SIZE, LEARNING_RATE = 64, 1e-3
+MAX_CLASSES = 10_000
+DECISIVE = (
+    "vision_seed",
+    "vision_updates",
+    "filters",
+    "pixels",
+    "train_fraction",
+    "test_images",
+    "holdout",
+)
+"""With the images and their labels, these options decide the pretrained weights."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PretrainedData(Data):
+    """Images whose features are computed once, when they are first needed.
+
+    All runs take their split from `vision_seed`, so none is tested on what vision was trained on.
+    """
+
+    images: ImageSet
+    options: ImageOptions
+    stored: Mapping[str, Tensor] | None = None
+    """A checkpoint's weights, to use in place of those that pretraining gives here."""
+    _others: dict[int, Data] = field(default_factory=dict, init=False, repr=False)
+
+    def meanings(self, seed: int) -> np.ndarray:
+        # Combinations are held out by label, so runs that share them must share the labels.
+        return super().meanings(self.options.vision_seed if self.options.holdout else seed)
+
+    def split(self, options: Options, seed: int) -> Split:
+        return self._split
+
+    def splits_evenly(self, options: Options) -> bool:
+        return True
+
+    @property
+    def shows_pixels(self) -> bool:
+        return False
+
+    def connect(self, game: nn.Module) -> None:
+        for layer in game.modules():
+            if isinstance(layer, FrozenVision):
+                layer.use(self.vision_weights)
+
+    def seen_by(self, model: Mapping[str, Tensor]) -> Data:
+        """Another CPU pretrains to other weights, and agents know only the features of theirs."""
+        stored, here = frozen_weights(model), self.vision_weights
+        fits = {k: x.shape for k, x in stored.items()} == {k: x.shape for k, x in here.items()}
+        if not fits or (checksum := _checksum(stored)) == _checksum(here):
+            return self
+        if checksum not in self._others:
+            print("Using the checkpoint's pretrained vision: the cache's differs", file=sys.stderr)
+            self._others[checksum] = replace(self, stored=stored)
+        return self._others[checksum]
+
+    @property
+    def variant(self) -> int | None:
+        return None if self.stored is None else _checksum(self.stored)
+
+    @cached_property
+    def array(self) -> np.ndarray:
+        return np.load(self._folder / "features.npy")
+
+    @cached_property
+    def vision_weights(self) -> dict[str, Tensor]:
+        return torch.load(self._folder / "weights.pt", weights_only=True)
+
+    @cached_property
+    def _split(self) -> Split:
+        return super().split(self.options, self.options.vision_seed)
+
+    @cached_property
+    def _folder(self) -> Path:
+        settings = [getattr(self.options, name) for name in DECISIVE]
+        moves_split = self.scrambled and self.options.holdout > 0
+        source = (self.images.checksum, self.input_shape, settings, moves_split)
+        if self.stored is None:
+            return cached("pretrained_vision", source, VERSION, self._pretrain)
+        return cached("stored_vision", (source, self.variant), VERSION, self._adopt)
+
+    def _pretrain(self, folder: Path) -> None:
+        print(f"Pretraining vision on {self.images.world.name}, once", file=sys.stderr)
+        classes = torch.from_numpy(row_ids(self.world.meanings))
+        vision, head = train_classifier(self.images, classes, self._split.train, self.options)
+        features, test = self._write_cache(folder, vision), torch.from_numpy(self._split.test)
+        right = head(features[None, test])[0].argmax(-1) == classes[test]
+        scored = f"{right.double().mean():.1%} of the {self.options.test_images} images"
+        print(f"It classifies {scored}", file=sys.stderr)
+
+    def _adopt(self, folder: Path) -> None:
+        assert self.stored is not None
+        rngs = [generator(self.options.vision_seed, "pretraining")]
+        vision = encoder(rngs, self.options, self.input_shape, torch.device("cpu"))
+        vision.load_state_dict(self.stored)
+        self._write_cache(folder, vision)
+
+    @torch.no_grad()
+    def _write_cache(self, folder: Path, vision: nn.Module) -> Tensor:
+        """Store the weights and every image's features, and return the latter."""
+        # Parts kept in a list would each pin a batch's freed memory, a GB in all.
+        features = torch.empty(len(self.world), WIDTH)
+        for part in torch.arange(len(self.world)).split(EVALUATION_BATCH):
+            features[part] = vision(self.images.images(part[None]))[0]
+        write_array(folder / "features.npy", features.numpy())
+        weights = io.BytesIO()
+        torch.save(vision.state_dict(), weights)
+        write_bytes(folder / "weights.pt", weights.getvalue())
+        return features
+
+
+def _checksum(weights: Mapping[str, Tensor]) -> int:
+    return zlib.crc32(b"".join(weights[name].numpy().tobytes() for name in sorted(weights)))
+
+
+def train_classifier(
+    images: ImageSet, classes: Tensor, rows: np.ndarray, options: ImageOptions
+) -> tuple[nn.Module, nn.Module]:
+    """An encoder and a linear head that have learned the `classes` (N,) of `rows`, on the CPU."""
+    rng = generator(options.vision_seed, "pretraining")
+    vision = encoder([rng], options, images.image_shape, torch.device("cpu"))
+    head = Dense([rng], WIDTH, int(classes.max()) + 1, glorot=True)
+    optimizer = torch.optim.Adam(
+        [*vision.parameters(), *head.parameters()], LEARNING_RATE, fused=True
+    )
+    for _ in range(options.vision_updates):
+        batch = torch.from_numpy(rng.choice(rows, BATCH_SIZE))
+        logits = head(vision(images.images(batch[None])))[0]
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(logits, classes[batch]).backward()
+        optimizer.step()
+    return vision, head
+
+
+def pretrained_data(images: ImageSet, options: ImageOptions) -> PretrainedData:
+    """Runs that share their vision get one object, and so one copy of the features."""
+    settings = tuple((name, getattr(options, name)) for name in DECISIVE)
+    return _shared_data(images, options.scramble_features, settings)
+
+
+@lru_cache(maxsize=4)
+def _shared_data(
+    images: ImageSet, scrambled: bool, settings: tuple[tuple[str, object], ...]
+) -> PretrainedData:
+    if (n_classes := row_ids(images.world.meanings).max() + 1) > MAX_CLASSES:
+        raise InputError(
+            f"--vision pretrained classifies up to {MAX_CLASSES:,} meanings, and this data has "
+            f"{n_classes:,}: name fewer --features"
+        )
+    world = replace(images.world, name=f"{images.world.name} (pretrained vision)")
+    options = ImageOptions(vision="pretrained", **dict(settings))  # type: ignore[arg-type]
+    on_all = options.test_images == "training"
+    return PretrainedData(
+        world, images=images, scrambled=scrambled, trains_on_all=on_all, options=options
+    )

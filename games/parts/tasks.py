@@ -1,0 +1,61 @@
+"""What the receiver must do with a message."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import torch
+from torch import Tensor
+
+from compolab.stacked.symbols import cross_entropy
+from games.parts.objects import Objects
+
+
+class Batch(NamedTuple):
+    """EGG's four fields. `aux_input` gets the objects' `meanings` and `rows` added."""
+
+    sender_input: Tensor
+    labels: Tensor
+    receiver_input: Tensor | None = None
+    aux_input: dict[str, Tensor] | None = None
+
+
+class Task(Protocol):
+    def batch(self, rows: Tensor, objects: Objects) -> Batch:
+        """The batch about the objects `rows` (R, B). Its tensors lead with (R, B) too."""
+
+    def loss(
+        self,
+        sender_input: Tensor,
+        message: Tensor,
+        receiver_input: Any,
+        receiver_output: Tensor,
+        labels: Tensor,
+        aux_input: Any,
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """As in EGG: each example's loss, and its scores by name."""
+
+
+@dataclass
+class NameAttributes:
+    """The receiver gives logits (..., A, values), or the same flattened.
+
+    The loss is the attributes' mean cross-entropy, or their sum.
+    """
+
+    summed: bool = False
+
+    def batch(self, rows: Tensor, objects: Objects) -> Batch:
+        return Batch(objects.inputs(rows), objects.meanings(rows))
+
+    def loss(
+        self,
+        sender_input: Tensor,
+        message: Tensor,
+        receiver_input: Any,
+        receiver_output: Tensor,
+        labels: Tensor,
+        aux_input: Any,
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        losses, right = cross_entropy(receiver_output.reshape(*labels.shape, -1), labels)
+        scores = {"acc": right.all(-1).float(), "acc_attr": right.mean(-1, dtype=torch.float64)}
+        return losses.sum(-1) if self.summed else losses.mean(-1), scores

@@ -1,0 +1,181 @@
+"""Writing one run's folder, in an order that a kill at any moment can't spoil."""
+
+import csv
+import io
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from callbacks import JsonLog, checkpoints
+from compolab.datasets.splits import row_ids
+from compolab.engine import Callback, Interaction
+from compolab.engine.interactions import RUN, summarise
+from compolab.errors import InputError
+from compolab.files import runs
+from compolab.files.writing import strict_json, write_bytes, write_json
+from games.runner.config import make_config
+from games.runner.dashboards import Dashboards
+from games.runner.evaluation import ExtraScores, Trials
+from games.runner.run import Run
+from games.runner.stack import Stack
+
+MAX_SAMPLES = 64
+
+
+class Recorder(Callback):
+    """Keeps the folder of the run at `slot`.
+
+    The checkpoint is an epoch's last write, and commits it: on resuming, later log lines are
+    dropped, and then written again.
+    """
+
+    def __init__(
+        self, run: Run, stack: Stack, slot: int, dashboards: Dashboards, echo: bool
+    ) -> None:
+        self.run, self.stack, self.slot, self.dashboards = run, stack, slot, dashboards
+        self.path, self.options = run.folder.path, run.options
+        self.log = JsonLog(self.path / runs.METRICS, echo=echo)
+        self.failed = False
+        self._logged_lines = 0
+        self._updates_to_target: int | None = None
+
+    def on_train_begin(self, trainer_instance: Any) -> None:
+        super().on_train_begin(trainer_instance)
+        self.run.folder.set_status("unfinished")
+        if (outdated := self.path / runs.TRANSMISSION).exists():  # The language is about to change.
+            outdated.replace(outdated.with_stem(f"transmission_epoch_{self.trainer.start_epoch}"))
+        write_json(self.path / runs.CONFIG, make_config(self.run, self.stack.members, self.slot))
+        kept = [
+            line for line in self.run.folder.lines() if line["epoch"] <= self.trainer.start_epoch
+        ]
+        write_bytes(self.path / runs.METRICS, "".join(f"{strict_json(x)}\n" for x in kept).encode())
+        self._logged_lines = len(kept)
+        self._updates_to_target = kept[-1]["updates_to_target"] if kept else None
+        if self.run.data.images is not None:
+            write_bytes(self.path / runs.SAMPLES, _samples(self.run))
+
+    def on_epoch_end(self, loss: float, logs: Interaction, epoch: int) -> None:
+        self.dashboards.write("train", summarise(loss, logs, epoch, self.slot))
+        if self.trainer.should_stop:
+            self.trainer.validation_freq = 1
+        frequency = self.trainer.validation_freq
+        if not (frequency and epoch % frequency == 0):
+            self._record(epoch, None)
+
+    def on_validation_end(self, loss: float, logs: Interaction, epoch: int) -> None:
+        self._record(epoch, logs)
+
+    def _record(self, epoch: int, logs: Interaction | None) -> None:
+        if self.failed:
+            return
+        state = self.stack.checkpoint(self.slot, epoch)
+        state |= {"split": self.options.values_with_role("split"), "preset": self.options.preset}
+        line = None if logs is None else summarise(math.nan, logs, epoch, self.slot)
+        weights_are_finite = all(values.isfinite().all() for values in state["model"].values())
+        if not weights_are_finite or (line is not None and not math.isfinite(line["loss"])):
+            self._fail(epoch)
+            return
+
+        stops_early = self.trainer.should_stop and epoch < self.options.n_epochs
+        if stops_early and len(self.stack.members) > 1:
+            raise InputError(
+                "a callback stopped a whole stack, in which each run's end would depend on the "
+                "others: give the sweep --stack_size 1 and a new folder"
+            )
+        is_last = stops_early or epoch == self.options.n_epochs
+        if line is not None:
+            if (
+                self._updates_to_target is None
+                and self.run.progress(line) >= self.options.target_acc
+            ):
+                self._updates_to_target = line["updates"]
+            line |= {
+                "updates_to_target": self._updates_to_target,
+                "dataset": self.run.data.world.name,
+            }
+            self.log.write(line)
+            self._logged_lines += 1
+            self.dashboards.write("test", line)
+        if is_last and logs is not None:
+            write_bytes(self.path / runs.LANGUAGE, _language(self.run, logs, self.slot))
+            scores = next(each for each in self.trainer.callbacks if isinstance(each, ExtraScores))
+            if trials := scores.held_out:
+                write_bytes(self.path / runs.HELD_OUT, _held_out(self.run, trials, self.slot))
+        state |= {"stopped_early": stops_early, "logged_lines": self._logged_lines}
+        for path in [*self._copies(epoch, is_last), self.path / runs.CHECKPOINT]:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            checkpoints.save(path, state)
+        if is_last:
+            mark_finished(self.run, epoch)
+
+    def _copies(self, epoch: int, is_last: bool) -> list[Path]:
+        """The checkpoints that EGG's flags ask for, under EGG's names."""
+        if self.options.checkpoint_dir is None:
+            return []
+        folder = self.run.folders["--checkpoint_dir"]
+        every = self.options.checkpoint_freq
+        due = {str(epoch): every and epoch % every == 0, "final": is_last}
+        return [folder / f"{name}.tar" for name, is_due in due.items() if is_due]
+
+    def _fail(self, epoch: int) -> None:
+        self.failed = True
+        reason = f"the loss turned NaN or infinite in epoch {epoch}: try a lower --lr"
+        self.run.folder.set_status("failed", epoch=epoch, reason=reason)
+        recorders = [each for each in self.trainer.callbacks if isinstance(each, Recorder)]
+        self.trainer.should_stop = all(recorder.failed for recorder in recorders)
+
+
+def mark_finished(run: Run, epoch: int) -> None:
+    asked = {"n_epochs": run.options.n_epochs} if epoch < run.options.n_epochs else {}
+    run.folder.set_status("finished", epoch=epoch, **asked)
+
+
+def _language(run: Run, logs: Interaction, slot: int) -> bytes:
+    """The test set's distinct pairs of meaning and message, with their counts, as CSV."""
+    assert logs.aux_input is not None and logs.labels is not None and logs.message is not None
+    own = logs.aux_input[RUN] == slot
+    return _as_csv(run, logs.labels[own].numpy(), logs.message[own].numpy())
+
+
+def _held_out(run: Run, batches: list[Trials], slot: int) -> bytes:
+    """The same for the held-out combinations, with how often the receiver was right."""
+    parts = (torch.cat([part[slot] for part in field]) for field in zip(*batches, strict=True))
+    return _as_csv(run, *(part.numpy() for part in parts))
+
+
+def _as_csv(
+    run: Run, meanings: np.ndarray, messages: np.ndarray, right: np.ndarray | None = None
+) -> bytes:
+    if (eos := run.anatomy.eos) is not None:
+        messages = np.where((messages == eos).cumsum(1) > 0, eos, messages)
+    pairs = np.hstack([meanings, messages])
+    ids = row_ids(pairs)
+    _, first, counts = np.unique(ids, return_index=True, return_counts=True)
+    numbers = {"count": counts}
+    if right is not None:
+        numbers["understood"] = np.bincount(ids, right).round().astype(int)
+    attributes = run.data.world.attributes
+    text = io.StringIO()
+    table = csv.writer(text, lineterminator="\n")
+    table.writerow([*attributes, "message", *numbers])
+    for pair, *counted in zip(pairs[first].tolist(), *numbers.values(), strict=True):
+        meaning = [values[index] for values, index in zip(attributes.values(), pair, strict=False)]
+        table.writerow([*meaning, " ".join(map(str, pair[len(attributes) :])), *counted])
+    return text.getvalue().encode()
+
+
+def _samples(run: Run) -> bytes:
+    """An image of each meaning, so that a report needs no data set."""
+    assert run.data.images is not None and run.options.random_seed is not None
+    labels = run.data.meanings(run.options.random_seed)
+    shuffled = np.random.default_rng(0).permutation(len(labels))
+    # With the first attribute changing fastest, the samples cover the first two before any other.
+    ids = row_ids(labels[shuffled, ::-1])
+    rows = shuffled[np.unique(ids, return_index=True)[1][:MAX_SAMPLES]]
+    content = io.BytesIO()
+    images = run.data.images.images(torch.from_numpy(rows)).numpy()
+    np.savez_compressed(content, meanings=labels[rows], images=images)
+    return content.getvalue()

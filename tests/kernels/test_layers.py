@@ -1,0 +1,303 @@
+"""The C layers of each build, against float64 torch modules and formulas."""
+
+import copy
+import itertools
+import math
+from functools import partial
+from types import SimpleNamespace
+
+import pytest
+import torch
+from torch.autograd import forward_ad
+from torch.nn import functional
+
+from compolab.kernels import library
+from compolab.kernels.adam import Adam
+from compolab.kernels.layers import dense, lstm_step
+from compolab.kernels.softmax import cross_entropy, harden, log_softmax, softmax, straight_through
+from losses import topographic_loss
+
+
+@pytest.fixture
+def use_builds(monkeypatch):
+    """Replaces the builds that are installed, for a test on one thread."""
+
+    def use(builds):
+        monkeypatch.setattr(library, "variants", lambda: builds)
+        library.layer_library.cache_clear()
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    yield use
+    torch.set_num_threads(threads)
+    library.layer_library.cache_clear()
+
+
+@pytest.fixture(params=["avx512", "avx2", "baseline", "torch"])
+def fused(request, use_builds):
+    """Runs a test with each build that this CPU can run, and with none."""
+    name, builds = request.param, library.variants()
+    if name != "torch" and name not in builds:
+        pytest.skip(f"the {name} kernel isn't built, or this CPU can't run it")
+    use_builds({} if name == "torch" else {name: builds[name]})
+    return name != "torch"
+
+
+def check(function, oracle, inputs, fused, frozen=()):
+    """Values and gradients agree with float64, relative to each tensor's largest entry."""
+    results, weights = [], None
+    for compute, dtype in ((function, torch.float32), (oracle, torch.float64)):
+        args = [x.detach().to(dtype).requires_grad_(i not in frozen) for i, x in enumerate(inputs)]
+        outputs = compute(*args)
+        outputs = outputs if isinstance(outputs, tuple) else (outputs,)
+        if compute is function:
+            assert outputs[0].grad_fn.name().startswith("Fused") == fused
+        weights = weights or [torch.randn(output.shape) for output in outputs]
+        learned = [x for x in args if x.requires_grad]
+        gradients = torch.autograd.grad(outputs, learned, [each.to(dtype) for each in weights])
+        results.append([*outputs, *gradients])
+    for got, wanted in zip(*results, strict=True):
+        bound = 5e-6 * max(wanted.nan_to_num(neginf=0).abs().max().item(), 1)
+        torch.testing.assert_close(got.double(), wanted, rtol=0, atol=bound)
+
+
+def dense_inputs(runs, batch, n_in, n_out):
+    weight = torch.randn(runs, n_in, n_out) / n_in**0.5
+    return torch.randn(runs, batch, n_in), weight, torch.randn(runs, 1, n_out)
+
+
+def lstm_inputs(runs, batch, n_in, size):
+    weight = 3 * torch.randn(runs, n_in + size, 4 * size) / (n_in + size) ** 0.5
+    return weight, torch.randn(runs, batch, n_in), *torch.randn(2, runs, batch, size)
+
+
+def torch_lstm(weight, x, hidden, cell):
+    """`nn.LSTMCell`, a run at a time. It has the candidate before the output gate."""
+    n_in, size = x.shape[-1], cell.shape[-1]
+    module = torch.nn.LSTMCell(n_in, size, bias=False)
+    states = []
+    for w, *inputs in zip(weight, x, hidden, cell, strict=True):
+        w = w.T.unflatten(0, (4, size))[[0, 1, 3, 2]].flatten(0, 1)
+        weights = {"weight_ih": w[:, :n_in], "weight_hh": w[:, n_in:]}
+        states.append(torch.func.functional_call(module, weights, (inputs[0], tuple(inputs[1:]))))
+    return tuple(torch.stack(each) for each in zip(*states, strict=True))
+
+
+@pytest.mark.parametrize("elu", [False, True])
+def test_dense_at_every_edge_of_a_tile(fused, elu):
+    def oracle(x, weight, bias):
+        return functional.elu(x @ weight + bias) if elu else x @ weight + bias
+
+    for sizes in itertools.product([1, 11, 64, 263], [1, 10, 33, 300], [1, 7, 16, 21, 64]):
+        check(lambda *args: dense(*args, elu), oracle, dense_inputs(2, *sizes), fused)
+
+
+def test_lstm_step_is_torchs_cell(fused):
+    for sizes in itertools.product([1, 11, 64], [1, 10, 37], [1, 5, 16, 70]):
+        check(lstm_step, torch_lstm, lstm_inputs(2, *sizes), fused)
+
+
+def test_no_hidden_state_is_a_state_of_zeros(fused):
+    for sizes in itertools.product([1, 11], [1, 10], [5, 70]):
+        weight, x, _, cell = lstm_inputs(2, *sizes)
+        check(
+            lambda weight, x, cell: lstm_step(weight, x, None, cell),
+            lambda weight, x, cell: torch_lstm(weight, x, torch.zeros_like(cell), cell),
+            [weight, x, cell],
+            fused,
+        )
+
+
+@pytest.mark.parametrize("hard", [None, torch.tensor([True, False, True]).view(3, 1, 1)])
+def test_straight_through_is_one_hot_with_the_gradient_of_softmax(fused, hard):
+    def oracle(scores):
+        soft, one_hot = scores.softmax(-1), functional.one_hot(scores.argmax(-1), 5)
+        return soft + (one_hot - soft).detach() * (1 if hard is None else hard)
+
+    check(lambda scores: straight_through(scores, hard), oracle, [torch.randn(3, 19, 5)], fused)
+
+
+def test_the_pressure_of_a_stack_is_pearsons_over_pairs(fused):
+    def oracle(*sides):
+        i, j = torch.triu_indices(*[sides[0].shape[1]] * 2, 1)
+        cosines = [functional.cosine_similarity(x[:, i], x[:, j], dim=-1) for x in sides]
+        return 1 - torch.stack([torch.corrcoef(run)[0, 1] for run in torch.stack(cosines, 1)])
+
+    pressure = partial(topographic_loss, batch_dim=1)
+    for batch, frozen in itertools.product([5, 37], [(), [0], [1]]):
+        sides = torch.randn(3, batch, 20) + 1, torch.rand(3, batch, 7)
+        check(pressure, oracle, sides, False, frozen)
+    # A run whose messages are all alike has no ρ, and leaves the others as they are.
+    reference, message = (each.clone().requires_grad_() for each in sides)
+    message.data[1] = message.data[1, 0].clone()
+    loss = pressure(reference, message, undefined=7.0)
+    assert ("Fused" in loss.grad_fn.next_functions[0][0].next_functions[0][0].name()) == fused
+    torch.testing.assert_close(loss, oracle(*sides).index_fill(0, torch.tensor(1), 7.0))
+    for gradient in torch.autograd.grad(loss.sum(), [reference, message]):
+        assert gradient.isfinite().all()
+        assert gradient.flatten(1).any(1).tolist() == [True, False, True]
+
+
+def test_any_input_may_be_frozen_or_strided(fused):
+    for function, oracle, inputs in [
+        (dense, lambda x, weight, bias: x @ weight + bias, dense_inputs(3, 5, 9, 12)),
+        (lstm_step, torch_lstm, lstm_inputs(3, 5, 9, 12)),
+    ]:
+        strided = [each.mT.contiguous().mT for each in inputs]
+        for index in range(len(inputs)):
+            check(function, oracle, strided, fused, frozen=[index])
+
+
+def test_saturated_gates(fused):
+    weight, *others = lstm_inputs(1, 8, 3, 8)
+    weight = 1e4 * weight.sign()
+    check(lstm_step, torch_lstm, [weight, *others], fused, frozen=[0, 1, 2])
+
+
+def test_softmax_at_every_width(fused):
+    for rows, columns in itertools.product([1, 8, 17, 50], [1, 2, 3, 5, 8, 10, 17, 50, 63, 64]):
+        logits = 10 * torch.randn(rows, columns)
+        logits[::3, 1::2] = -math.inf
+        check(softmax, lambda x: x.softmax(-1), [logits], fused)
+        check(log_softmax, lambda x: x.log_softmax(-1), [logits], fused)
+        assert not softmax(logits)[::3, 1::2].any()
+    check(softmax, lambda x: x.softmax(-1), [torch.randn(3, 65)], fused=False)
+    check(softmax, lambda x: x.softmax(-1), [torch.randn(5, 4, 30).mT], fused)
+
+
+def test_cross_entropy_at_every_width(fused):
+    for rows, columns in itertools.product([1, 17, 50], [1, 2, 5, 16, 50, 64]):
+        logits = (5 * torch.randn(rows, columns)).round() * 20 ** (rows == 17)
+        labels = torch.randint(columns, (rows,)) // 2 * 2
+        logits[::3, 1::2] = -math.inf
+        ours = partial(lambda x, labels: cross_entropy(x, labels)[0], labels=labels)
+        oracle = partial(functional.cross_entropy, target=labels, reduction="none")
+        check(ours, oracle, [logits], fused)
+        assert torch.equal(cross_entropy(logits, labels)[1], logits.argmax(-1) == labels)
+    for label in (-1, 3):
+        with pytest.raises(RuntimeError, match=f"index {label} is out of bounds"):
+            cross_entropy(torch.zeros(2, 3), torch.tensor([0, label]))
+
+
+@pytest.mark.parametrize("amsgrad", [False, True])
+def test_adam_is_torchs_under_a_schedule(fused, amsgrad, monkeypatch):
+    start = [torch.randn(shape) for shape in [(1,), (2, 7), (3, 33, 5), (4,)]]
+    ends, torch_steps, torch_step = [], [], torch.optim.Adam.step
+    for kind, dtype in ((torch.optim.Adam, torch.float64), (Adam, torch.float32)):
+        weights = [each.to(dtype, copy=True).requires_grad_() for each in start]
+        optimizer = kind(weights, 0.05, weight_decay=0.1)
+        optimizer.param_groups[0].update(betas=(0.8, 0.95), amsgrad=amsgrad)
+        schedule = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.9)
+        for step in range(20):
+            optimizer.zero_grad()
+            # The last weight has a gradient in every other step only.
+            sum((3 * each).sin().sum() for each in weights[: 4 - step % 2]).backward()
+            optimizer.step()
+            schedule.step()
+        ends.append((weights, optimizer.state_dict()["state"]))
+        counted = lambda *args: torch_steps.append(torch_step(*args))  # noqa: E731
+        monkeypatch.setattr(torch.optim.Adam, "step", counted)
+    torch.testing.assert_close(*ends, rtol=0, atol=2e-5, check_dtype=False)
+    assert len(torch_steps) == (1 if fused and not amsgrad else 20)
+
+
+def test_adam_follows_weights_and_moments_that_move(fused):
+    ends = []
+    for kind in (torch.optim.Adam, Adam):
+        weight = torch.linspace(-1, 1, 12).view(3, 4).requires_grad_()
+        optimizer, left_behind = kind([weight], 0.05), []
+        for step in range(9):
+            optimizer.zero_grad()
+            (3 * weight).sin().sum().backward()
+            optimizer.step()
+            if step == 2:
+                optimizer.load_state_dict(copy.deepcopy(optimizer.state_dict()))
+            elif step == 4:
+                left_behind.append(weight.data)
+                weight.data = weight.data.clone()
+            elif step == 6:
+                weight, optimizer = copy.deepcopy((weight, optimizer))
+        ends.append(weight)
+    torch.testing.assert_close(*ends)
+
+
+def test_harden_takes_the_first_largest_as_argmax_does(fused):
+    values = torch.tensor([-math.inf, -1, 0, 0, 2, 2, math.inf, math.nan])
+    for rows, columns in itertools.product([1, 9, 200], [1, 2, 5, 10, 64, 65]):
+        scores = values[torch.randint(len(values), (columns, rows))].T
+        assert torch.equal(harden(scores), functional.one_hot(scores.argmax(-1), columns).float())
+
+
+def test_a_run_gets_the_same_bits_beside_a_diverged_one(fused):
+    if not fused:
+        pytest.skip("torch's rounding may depend on the size of the stack")
+    for function, inputs in [
+        (lambda *args: dense(*args, True), dense_inputs(3, 7, 10, 5)),
+        (lambda *args: lstm_step(*args)[0], lstm_inputs(3, 7, 10, 5)),
+        (softmax, [torch.randn(3, 7, 5)]),
+        (log_softmax, [torch.randn(3, 7, 5)]),
+    ]:
+        inputs[0][::2, :, 1] = math.nan
+        together, alone = function(*inputs), function(*(each[1:2] for each in inputs))
+        assert torch.equal(together[1:2], alone)
+        assert together[::2].isnan().any(-1).all()
+
+
+def test_shapes_that_dont_fit_never_reach_c(fused):
+    x, weight, bias = dense_inputs(2, 3, 4, 5)
+    for args in [(x[:1], weight, bias), (x[..., :3], weight, bias), (x, weight, bias[..., :4])]:
+        with pytest.raises(RuntimeError):
+            dense(*args)
+    weight, x, hidden, cell = lstm_inputs(2, 3, 4, 5)
+    for args in [(weight[:1], x, hidden, cell), (weight, x, hidden[:, :2], cell)]:
+        with pytest.raises(RuntimeError):
+            lstm_step(*args)
+    assert dense(*dense_inputs(2, 0, 4, 5)).shape == (2, 0, 5)
+    assert dense(*(each.double() for each in dense_inputs(2, 3, 4, 5))).dtype == torch.float64
+
+
+@pytest.mark.parametrize(
+    "stale", [SimpleNamespace(), SimpleNamespace(interface_version=lambda: -1)]
+)
+def test_a_build_of_older_source_is_left_unused(use_builds, stale, capsys):
+    use_builds({"baseline": stale})
+    check(softmax, lambda x: x.softmax(-1), [torch.randn(3, 5)], fused=False)
+    assert "reinstall compolab" in capsys.readouterr().err
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script", "ignore:There is a performance drop")
+def test_other_kinds_of_derivative_go_through_torch(fused):
+    def derivatives(function, inputs):
+        functional_api = torch.autograd.functional
+
+        def loss(*args):
+            return function(*args).sin().sum()
+
+        with forward_ad.dual_level():
+            dual = loss(*(forward_ad.make_dual(x, x.cos()) for x in inputs))
+            forward = forward_ad.unpack_dual(dual).tangent
+        return [
+            *functional_api.vhp(loss, inputs, tuple(x.cos() for x in inputs))[1],
+            *functional_api.jacobian(function, inputs, vectorize=True),
+            torch.func.grad(loss)(*inputs),
+            torch.vmap(function)(*(x[None] for x in inputs)),
+            forward,
+        ]
+
+    def two_steps(weight, x, state):
+        return lstm_step(weight, x, *lstm_step(weight, x, None, state))[0]
+
+    for function, inputs in [
+        (lambda *args: dense(*args, True), dense_inputs(2, 3, 4, 5)),
+        (two_steps, lstm_inputs(2, 3, 4, 5)[:3]),
+        (softmax, (torch.randn(3, 5),)),
+        (log_softmax, (torch.randn(3, 5),)),
+        (lambda x: cross_entropy(x, torch.tensor([0, 4, 2]))[0], (torch.randn(3, 5),)),
+        (lambda x: x * harden(x), (torch.randn(3, 5),)),
+        (straight_through, (torch.randn(3, 5),)),
+        (partial(topographic_loss, batch_dim=1), (torch.randn(2, 6, 4), torch.randn(2, 6, 3))),
+    ]:
+        wanted = derivatives(function, tuple(x.double() for x in inputs))
+        got = derivatives(function, inputs)
+        torch.testing.assert_close(got, wanted, rtol=1e-4, atol=1e-4, check_dtype=False)

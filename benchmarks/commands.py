@@ -1,4 +1,4 @@
-"""The README's two commands as a user runs them, for five seeds: time, peak memory and result.
+"""The two paper games' `quick` presets as whole commands: CPU time, peak memory and result.
 
 python benchmarks/commands.py [noisy_images | reconstruction]
 """
@@ -9,17 +9,15 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 
 FLAGS = {"noisy_images": "--noise 0.1 --vocab_size 5", "reconstruction": "--ct 0.1"}
-SEEDS = range(5)
+SEEDS = range(100, 105)
 SHOWN = ("acc", "acc_attr", "topsim")
 
 
 def measure(game: str, seed: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
-        flags = [*FLAGS[game].split(), f"--random_seed={seed}", f"--out_dir={folder}"]
-        start = time.perf_counter()
+        flags = [*f"--preset quick {FLAGS[game]} --random_seed {seed} --out_dir".split(), folder]
         process = subprocess.Popen(
             [sys.executable, "-m", f"games.{game}", *flags],
             stdout=subprocess.PIPE,
@@ -29,7 +27,7 @@ def measure(game: str, seed: int) -> dict[str, float]:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"games.{game} failed with seed {seed}")
-    cost = {"seconds": time.perf_counter() - start, "MB": usage.ru_maxrss / 1024}
+    cost = {"seconds": usage.ru_utime + usage.ru_stime, "MB": usage.ru_maxrss / 1024}
     return cost | {name: last[name] for name in SHOWN}
 
 

@@ -1,4 +1,4 @@
-"""Both games in plain torch modules, one run at a time: what `updates.py` compares against."""
+"""The games in plain torch modules, one run at a time: what `updates.py` compares against."""
 
 import torch
 from torch import Tensor, nn
@@ -12,16 +12,18 @@ VOCAB, WIDTH = 5, 64
 class PlainImageGame(nn.Module):
     """The noise paper's networks and loss, at noise 0.1, for 4 × 4 meanings."""
 
-    def __init__(self, images: bool) -> None:
+    def __init__(self, seen: str) -> None:
+        """The sender has `seen` "pixels", a frozen encoder's "features", or "one-hots"."""
         super().__init__()
-        self.vision = images and nn.Sequential(
+        self.vision = seen == "pixels" and nn.Sequential(
             *(nn.Conv2d(3, 8, 3), nn.ELU(), nn.MaxPool2d(2)),
             *(nn.Conv2d(8, 8, 3), nn.ELU(), nn.MaxPool2d(2)),
             nn.Flatten(),
         )
+        n_inputs = {"pixels": 1568, "one-hots": 8}.get(seen)
+        first = [nn.Linear(n_inputs, WIDTH), nn.ELU()] if n_inputs else []
         self.sender = nn.Sequential(
-            *(nn.Linear(1568 if images else 8, WIDTH), nn.ELU(), nn.Linear(WIDTH, WIDTH), nn.ELU()),
-            nn.Linear(WIDTH, 2 * VOCAB),
+            *first, nn.Linear(WIDTH, WIDTH), nn.ELU(), nn.Linear(WIDTH, 2 * VOCAB)
         )
         self.present, self.absent = nn.Linear(2 * VOCAB, WIDTH), nn.Linear(2 * VOCAB, WIDTH)
         self.receiver = nn.Sequential(
@@ -63,3 +65,40 @@ class PlainReconstructionGame(nn.Module):
         units = F.normalize(first), F.normalize(message)
         rho = torch.corrcoef(torch.stack([1 - (u @ u.T)[left, right] for u in units]))[0, 1]
         return cross_entropy + 0.1 * (1 - rho), Interaction.empty()
+
+
+class Chooser(nn.Module):
+    """Scores the candidates (B, C, 16) against the state of an LSTM that has read the message."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.query = nn.Linear(WIDTH, 16)
+
+    def forward(self, state: Tensor, candidates: Tensor, _aux_input: None) -> Tensor:
+        return (candidates @ self.query(state).unsqueeze(-1)).squeeze(-1)
+
+
+class Perceiver(nn.Sequential):
+    def forward(self, x: Tensor, _aux_input: None = None) -> Tensor:
+        return super().forward(x)
+
+
+def egg_referential_game() -> nn.Module:
+    """EGG's own LSTM agents and REINFORCE game, for X(8, 2) and M(10, 4), logging the least."""
+    from egg import core
+
+    def loss(
+        _input: Tensor, _message: Tensor, _candidates: Tensor, logits: Tensor, labels: Tensor, _aux
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        right = logits.argmax(-1) == labels
+        return F.cross_entropy(logits, labels, reduction="none"), {"acc": right.float()}
+
+    sizes = {"vocab_size": 10, "embed_dim": 32, "hidden_size": WIDTH, "cell": "lstm"}
+    perceiver = Perceiver(nn.Linear(16, WIDTH), nn.BatchNorm1d(WIDTH))
+    return core.SenderReceiverRnnReinforce(
+        core.RnnSenderReinforce(perceiver, max_len=4, **sizes),
+        core.RnnReceiverDeterministic(Chooser(), **sizes),
+        loss,
+        sender_entropy_coeff=0.1,
+        train_logging_strategy=core.LoggingStrategy.minimal(),
+    )

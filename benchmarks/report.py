@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 
-from compolab.experiments.sweep.manifest import Manifest, Run, write_manifest
+from compolab.experiments.sweep.manifest import Manifest, SweepRun, write_manifest
 
 VALIDATIONS = 100
 ATTRIBUTES = {"object_hue": ["red", "orange", "yellow", "green"], "shape": ["a", "b", "c", "d"]}
@@ -39,7 +39,7 @@ METRICS = [
 ]
 
 
-def invent_run(run: Run, rng: np.random.Generator) -> None:
+def invent_run(run: SweepRun, rng: np.random.Generator) -> None:
     run.folder.mkdir(parents=True)
     config = {"format_version": 1, "dataset": "made-up numbers", "attributes": ATTRIBUTES}
     (run.folder / "config.json").write_text(json.dumps(config))
@@ -60,7 +60,7 @@ def invent_run(run: Run, rng: np.random.Generator) -> None:
 def measure(folder: Path, levels: int, series: int, seeds: int) -> None:
     grid = itertools.product(range(series), range(levels), range(seeds))
     runs = [
-        Run(folder / f"{ct}-{level}-{seed}", {"noise": level / 50, "ct": ct / 10}, seed)
+        SweepRun(folder / f"{ct}-{level}-{seed}", {"noise": level / 50, "ct": ct / 10}, seed)
         for ct, level, seed in grid
     ]
     rng = np.random.default_rng(0)
@@ -73,12 +73,15 @@ def measure(folder: Path, levels: int, series: int, seeds: int) -> None:
         list(map(json.loads, (run.folder / "metrics.jsonl").read_text().splitlines()))
     parsing = time.process_time() - start
     command = [sys.executable, "-m", "compolab", "report", str(folder)]
+    start = time.perf_counter()
     subprocess.run(command, check=True, stderr=subprocess.PIPE)
+    waited = time.perf_counter() - start
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     seconds = usage.ru_utime + usage.ru_stime
     print(f"{len(runs):,} runs of {VALIDATIONS} validations in {levels * series} cells")
-    print(f"report: {seconds:.1f} s of CPU, {usage.ru_maxrss / 1024:.0f} MB at peak")
-    print(f"that is {seconds / parsing:.0f} times the {parsing:.1f} s of parsing the logs")
+    print(f"report: {waited:.1f} s, with {seconds:.1f} s of CPU")
+    print(f"its largest process: {usage.ru_maxrss / 1024:.0f} MB at peak")
+    print(f"the wait is {waited / parsing:.0f} times the {parsing:.1f} s of parsing the logs")
 
 
 if __name__ == "__main__":

@@ -48,7 +48,7 @@ def against_egg() -> None:
     try:
         from egg.core import TopographicSimilarity
     except ImportError:
-        print("The comparison with EGG needs: pip install '.[egg]'", file=sys.stderr)
+        print("The comparison with EGG needs EGG: see the README", file=sys.stderr)
         return
     meanings, messages = language(1_000, 10, 3, 4)
     theirs = partial(TopographicSimilarity.compute_topsim, meanings, messages)

@@ -1,6 +1,8 @@
 """The cost of a training update, against the same network in plain torch modules.
 
-    python benchmarks/updates.py            the three comparisons, on one CPU thread
+    python benchmarks/updates.py            the comparisons, on one CPU thread
+    python benchmarks/updates.py images     only those named: images, stacked_images, symbolic,
+                                            pretrained, reconstruction or referential
     python benchmarks/updates.py scaling    ten times the batch, the stack and the data
     python benchmarks/updates.py gpu        a stack of 100 against one run at a time
 
@@ -12,7 +14,7 @@ import resource
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -21,13 +23,14 @@ from typing import Any
 
 import torch
 from peak import peak_gflops
-from plain_games import PlainImageGame, PlainReconstructionGame
+from plain_games import PlainImageGame, PlainReconstructionGame, egg_referential_game
 from torch.utils.flop_counter import FlopCounterMode
 
-from compolab.engine import make_trainer
-from games.shared.run import Run
-from games.shared.stack import Stack
-from games.trained import DEFINITIONS
+from compolab.engine import choose_engine, make_trainer
+from games.runner.preparing import prepare
+from games.runner.stack import Stack
+from games.runner.training import fast_cpu
+from games.spec import find_game
 
 TURNS = 9
 
@@ -37,15 +40,25 @@ class Side:
     game: str
     flags: str
     runs: int = 1
+    """0 for as many as a sweep would stack."""
     updates: int = 100
     plain: bool = False
 
 
-IMAGES = Side("games.noisy_images", "--noise 0.1 --noise_warmup 0")
-RECONSTRUCTION = Side("games.reconstruction", "--ct 0.1")
-SYMBOLIC = Side("games.noisy_images", "--noise 0.1 --noise_warmup 0 --dataset symbolic")
+# The plain games are the networks of `quick`, so a change of the default must not reach these.
+IMAGES = Side("games.noisy_images", "--preset quick --noise 0.1 --noise_warmup 0")
+RECONSTRUCTION = Side("games.reconstruction", "--preset quick --ct 0.1")
+SYMBOLIC = replace(IMAGES, flags=f"{IMAGES.flags} --dataset symbolic")
+# The encoder is frozen, so how well it was trained changes no cost.
+PRETRAINED = replace(IMAGES, flags=f"{IMAGES.flags} --vision pretrained --vision_updates 1")
+REFERENTIAL = Side(
+    "games.referential",
+    "--preset default --agents recurrent --variable_length --estimator reinforce "
+    "--entropy_bonus 0.1 --kl 0",
+)
 
-_trainer: Any = None
+_settings = ExitStack()
+_built: tuple[Any, int] | None = None
 
 
 class OneRun:
@@ -54,34 +67,39 @@ class OneRun:
     def __init__(self, batches: Any) -> None:
         self.batches = batches
 
-    def __iter__(self) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
-        return ((inputs[0], labels[0]) for inputs, labels in self.batches)
+    def __iter__(self) -> Iterator[list[torch.Tensor]]:
+        return ([x[0] for x in batch[:3] if x is not None] for batch in self.batches)
 
 
-def build(side: Side, cuda: bool = False) -> Any:
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
+def build(side: Side, cuda: bool = False) -> tuple[Any, int]:
+    """A trainer and its number of runs. This process then keeps the games' settings of torch."""
+    _settings.enter_context(fast_cpu(threads=1))
     flags = f"{side.flags} --updates_per_epoch {side.updates} --validation_freq 0"
-    run = Run.prepare(DEFINITIONS[side.game], flags.split() + ["--no_cuda"] * (not cuda))
-    stack = Stack(run, [run.member | {"random_seed": seed} for seed in range(side.runs)])
+    run = prepare(find_game(side.game), flags.split() + ["--no_cuda"] * (not cuda))
+    runs = side.runs or run.stack_size
+    stack = Stack(run, [run.member | {"random_seed": seed} for seed in range(runs)])
     if not side.plain:
-        return stack.trainer()
-    is_recurrent = side.game == RECONSTRUCTION.game
-    game = PlainReconstructionGame() if is_recurrent else PlainImageGame(bool(run.data.images))
-    decay = run.definition.weight_decay(run.options)
+        return stack.trainer(), runs
+    seen = "pixels" if run.data.shows_pixels else "features" if run.data.images else "one-hots"
+    game = {
+        IMAGES.game: lambda: PlainImageGame(seen),
+        RECONSTRUCTION.game: PlainReconstructionGame,
+        REFERENTIAL.game: egg_referential_game,
+    }[side.game]()
+    decay = stack.optimizer.defaults["weight_decay"]
     adam = torch.optim.Adam(game.parameters(), run.options.lr, weight_decay=decay)
     batches = OneRun(stack.batches.training(side.updates))
-    return make_trainer(run.engine, game, adam, batches, [], [], validation_freq=0)
+    return make_trainer(run.engine, game, adam, batches, [], [], validation_freq=0), 1
 
 
 def take_turn(side: Side, cuda: bool) -> tuple[float, float]:
     """Milliseconds per update and run, and the process's peak memory in MB."""
-    global _trainer
-    _trainer = _trainer or build(side, cuda)
+    global _built
+    trainer, runs = _built = _built or build(side, cuda)
     clock = time.perf_counter if cuda else time.process_time
     start = clock()
-    _trainer.train(1)  # An epoch ends by reading its loss, which waits for a GPU.
-    milliseconds = (clock() - start) * 1e3 / side.updates / side.runs
+    trainer.train(1)  # An epoch ends by reading its loss, which waits for a GPU.
+    milliseconds = (clock() - start) * 1e3 / side.updates / runs
     return milliseconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
@@ -106,7 +124,7 @@ def compare(title: str, first: Side, second: Side, cuda: bool = False) -> float:
 
 
 def flops_per_update(plain: Side) -> int:
-    trainer = build(replace(plain, updates=1))
+    trainer, _ = build(replace(plain, updates=1))
     with FlopCounterMode(display=False) as counter:
         trainer.train(1)
     return counter.get_total_flops()
@@ -118,17 +136,35 @@ def apart(function: Callable[..., float], *args: Any) -> float:
         return pool.submit(function, *args).result()
 
 
-def against_plain() -> None:
+COMPARISONS = {  # A title, our side, and the plain side's updates in a turn.
+    "images": ("Image game, one run", replace(IMAGES, updates=50), 10),
+    "stacked_images": ("Image game, in a stack", replace(IMAGES, runs=0, updates=8), 10),
+    "symbolic": ("Symbolic input, in a stack", replace(SYMBOLIC, runs=0, updates=25), 100),
+    "pretrained": ("Pretrained input, in a stack", replace(PRETRAINED, runs=0, updates=25), 100),
+    "reconstruction": (
+        "Reconstruction, in a stack",
+        replace(RECONSTRUCTION, runs=0, updates=10),
+        50,
+    ),
+    "referential": (
+        "Referential, in a stack, against EGG",
+        replace(REFERENTIAL, runs=0, updates=8),
+        40,
+    ),
+}
+
+
+def against_plain(names: Iterable[str]) -> None:
     peak = peak_gflops()
     print(f"Per update and run: plain torch against ours. Peak arithmetic: {peak:.0f} GFLOP/s")
-    for title, ours, plain_updates in [
-        ("Image game, one run", IMAGES, 10),
-        ("Reconstruction, stack of 16", replace(RECONSTRUCTION, runs=16, updates=20), 100),
-        ("Symbolic noise game, stack of 64", replace(SYMBOLIC, runs=64, updates=20), 100),
-    ]:
+    for name in names:
+        if name == "referential" and choose_engine("auto") != "egg":
+            print("The referential game is left out, since EGG isn't installed")
+            continue
+        title, ours, plain_updates = COMPARISONS[name]
         plain = replace(ours, runs=1, updates=plain_updates, plain=True)
+        flops = apart(flops_per_update, plain)  # First, so that neither side builds a cache.
         milliseconds = compare(title, plain, ours)
-        flops = apart(flops_per_update, plain)
         print(f"    {flops / 1e6:.0f} MFLOP, {flops / milliseconds / 1e6 / peak:.0%} of peak")
 
 
@@ -137,19 +173,23 @@ def scaling() -> None:
     few = replace(RECONSTRUCTION, runs=16, updates=10)
     for title, usual, more in [
         ("Images, batch 640", replace(IMAGES, updates=20), "--batch_size 640"),
-        ("Reconstruction, batch 640", replace(few, flags="", updates=5), "--batch_size 640"),
+        (
+            "Reconstruction, batch 640",
+            replace(few, flags="--preset quick", updates=5),
+            "--batch_size 640",
+        ),
         ("The same under pressure", replace(few, updates=3), "--batch_size 640"),
         (
             "Reconstruction, 100,000 objects",
-            replace(few, flags="--n_values 10 --n_attributes 4"),
+            replace(few, flags="--preset quick --n_values 10 --n_attributes 4"),
             "--n_attributes 5",
         ),
     ]:
         compare(title, replace(usual, flags=f"{usual.flags} {more}"), usual)
     for title, usual in [
-        ("Images, stack of 80", replace(IMAGES, runs=8, updates=3)),
-        ("Reconstruction, stack of 160", replace(few, updates=5)),
-        ("Symbolic, stack of 640", replace(SYMBOLIC, runs=64, updates=5)),
+        ("Images, stack of 80", replace(IMAGES, runs=8, updates=2)),
+        ("Reconstruction, stack of 500", replace(RECONSTRUCTION, runs=50, updates=2)),
+        ("Symbolic, stack of 1,000", replace(SYMBOLIC, runs=100, updates=4)),
     ]:
         compare(title, replace(usual, runs=10 * usual.runs), usual)
 
@@ -167,5 +207,12 @@ def gpu() -> None:
 
 
 if __name__ == "__main__":
-    modes: dict[str, Callable[[], None]] = {"": against_plain, "scaling": scaling, "gpu": gpu}
-    modes.get("".join(sys.argv[1:]), lambda: sys.exit(__doc__))()
+    asked = sys.argv[1:]
+    if asked == ["scaling"]:
+        scaling()
+    elif asked == ["gpu"]:
+        gpu()
+    elif set(asked) <= set(COMPARISONS):
+        against_plain(asked or COMPARISONS)
+    else:
+        sys.exit(__doc__)

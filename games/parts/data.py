@@ -105,8 +105,11 @@ class Data:
         return self
 
     @property
-    def variant(self) -> int | None:
-        """Tells apart the results of `seen_by`. Only runs with the same one can train together."""
+    def pretrained(self) -> dict[str, str] | None:
+        """Digests of the `recipe` and the `weights` of what `connect` gives the agents.
+
+        Only runs with the same ones can train together.
+        """
         return None
 
     @cached_property

@@ -2,7 +2,6 @@
 
 import io
 import sys
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
@@ -16,6 +15,7 @@ from compolab.datasets.cache import cached, write_array
 from compolab.datasets.images import ImageSet
 from compolab.datasets.splits import Split, row_ids
 from compolab.errors import InputError
+from compolab.files.records import digest
 from compolab.files.writing import write_bytes
 from compolab.stacked.layers import Dense
 from compolab.stacked.streams import generator
@@ -51,7 +51,7 @@ class PretrainedData(Data):
     options: ImageOptions
     stored: Mapping[str, Tensor] | None = None
     """A checkpoint's weights, to use in place of those that pretraining gives here."""
-    _others: dict[int, Data] = field(default_factory=dict, init=False, repr=False)
+    _others: dict[str, Data] = field(default_factory=dict, init=False, repr=False)
 
     def meanings(self, seed: int) -> np.ndarray:
         # Combinations are held out by label, so runs that share them must share the labels.
@@ -76,16 +76,17 @@ class PretrainedData(Data):
         """Another CPU pretrains to other weights, and agents know only the features of theirs."""
         stored, here = frozen_weights(model), self.vision_weights
         fits = {k: x.shape for k, x in stored.items()} == {k: x.shape for k, x in here.items()}
-        if not fits or (checksum := _checksum(stored)) == _checksum(here):
+        if not fits or (key := _digest(stored)) == _digest(here):
             return self
-        if checksum not in self._others:
+        if key not in self._others:
             print("Using the checkpoint's pretrained vision: the cache's differs", file=sys.stderr)
-            self._others[checksum] = replace(self, stored=stored)
-        return self._others[checksum]
+            self._others[key] = replace(self, stored=stored)
+        return self._others[key]
 
-    @property
-    def variant(self) -> int | None:
-        return None if self.stored is None else _checksum(self.stored)
+    @cached_property
+    def pretrained(self) -> dict[str, str]:
+        recipe = digest(repr(self._recipe).encode())
+        return {"recipe": recipe, "weights": _digest(self.vision_weights)}
 
     @cached_property
     def array(self) -> np.ndarray:
@@ -99,14 +100,18 @@ class PretrainedData(Data):
     def _split(self) -> Split:
         return super().split(self.options, self.options.vision_seed)
 
-    @cached_property
-    def _folder(self) -> Path:
+    @property
+    def _recipe(self) -> tuple[object, ...]:
         settings = [getattr(self.options, name) for name in DECISIVE]
         moves_split = self.scrambled and self.options.holdout > 0
-        source = (self.images.checksum, self.input_shape, settings, moves_split)
+        return self.input_shape, settings, moves_split
+
+    @cached_property
+    def _folder(self) -> Path:
+        source = (self.images.checksum, *self._recipe)
         if self.stored is None:
             return cached("pretrained_vision", source, VERSION, self._pretrain)
-        return cached("stored_vision", (source, self.variant), VERSION, self._adopt)
+        return cached("stored_vision", (source, _digest(self.stored)), VERSION, self._adopt)
 
     def _pretrain(self, folder: Path) -> None:
         print(f"Pretraining vision on {self.images.world.name}, once", file=sys.stderr)
@@ -138,8 +143,8 @@ class PretrainedData(Data):
         return features
 
 
-def _checksum(weights: Mapping[str, Tensor]) -> int:
-    return zlib.crc32(b"".join(weights[name].numpy().tobytes() for name in sorted(weights)))
+def _digest(weights: Mapping[str, Tensor]) -> str:
+    return digest(*(weights[name].numpy().tobytes() for name in sorted(weights)))
 
 
 def train_classifier(

@@ -36,6 +36,8 @@ def make_config(run: Run, stack: Sequence[Member] = (), slot: int = 0) -> dict[s
             "threads": run.options.threads,
             "stack": stack,
             "slot": slot,
+            # Without a stack the run is only being checked, which must not start the pretraining.
+            "pretrained": run.data.pretrained if stack else None,
         },
         "inputs": inputs_of(run),
         "versions": versions(),

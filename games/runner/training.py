@@ -86,8 +86,8 @@ def _finish(members: list[Member], by_slot: dict[int, Run], alone: bool) -> None
             for slot, run in pending.items()
             if epochs[slot] == start
         }
-        variant = next(iter(behind.values())).data.variant
-        behind = {slot: run for slot, run in behind.items() if run.data.variant == variant}
+        pretrained = next(iter(behind.values())).data.pretrained
+        behind = {slot: run for slot, run in behind.items() if run.data.pretrained == pretrained}
         known = {slot: state for slot in behind if (state := states[slot]) is not None}
         stopped = any(
             state.get("stopped_early") and behind[slot].folder.started

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from compolab.engine import Callback
+from compolab.experiments.report.study import read_study
 from games import load_run, transmit
 from games.parts import pretraining
 
@@ -190,6 +191,22 @@ def test_the_runs_of_a_stack_may_each_have_their_own_vision(lab, pictures, monke
     stack("begun", "--n_epochs 1")
     shutil.copytree(lab.root / "begun1", lab.root / "mixed1", dirs_exist_ok=True)
     assert stack("mixed") == [old, new]
+
+
+def test_a_report_notes_runs_whose_pretraining_was_alike_but_gave_other_vision(
+    lab, pictures, monkeypatch
+):
+    def notes_after(folder, flags):
+        lab.train("images", f"{pictures()} {flags}", f"study/{folder}")
+        return read_study(lab.root / "study").notes
+
+    assert not notes_after("first", "--random_seed 1 --n_epochs 1")
+    assert not notes_after("second", "--random_seed 2")
+    assert not notes_after("asked to differ", "--random_seed 1 --vision_seed 3")
+    pretrain_otherwise(lab, monkeypatch)
+    assert not notes_after("first", "--random_seed 1")  # It goes on with its checkpoint's.
+    (note,) = notes_after("other cell", "--random_seed 1 --noise 0.3")
+    assert "pretrained vision" in note and "(2 runs) and" in note and "(1 run)" in note
 
 
 @pytest.mark.parametrize(

@@ -52,8 +52,17 @@ def other_versions(results: Iterable[Result]) -> list[str]:
     for result in results:
         for package, version in result.config.get("versions", {}).items():
             counts[package][version] += 1
-    return [
-        f"{package} " + " and ".join(f"{v} ({n} run{'s' * (n > 1)})" for v, n in versions.items())
-        for package, versions in counts.items()
-        if len(versions) > 1
-    ]
+    return [f"{name} {_listed(versions)}" for name, versions in counts.items() if len(versions) > 1]
+
+
+def other_visions(results: Iterable[Result]) -> list[str]:
+    """A phrase for each pretraining that gave several sets of weights, as it does on other CPUs."""
+    counts: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    for result in results:
+        if pretrained := result.config.get("execution", {}).get("pretrained"):
+            counts[result.config["inputs"][DATA], pretrained["recipe"]][pretrained["weights"]] += 1
+    return [_listed(weights) for weights in counts.values() if len(weights) > 1]
+
+
+def _listed(counts: Counter[str]) -> str:
+    return " and ".join(f"{value} ({n} run{'s' * (n > 1)})" for value, n in counts.items())

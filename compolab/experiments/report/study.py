@@ -12,7 +12,7 @@ import numpy as np
 
 from compolab.errors import InputError
 from compolab.experiments.report.finding import find_runs
-from compolab.experiments.report.likeness import differing, other_versions, used
+from compolab.experiments.report.likeness import differing, other_versions, other_visions, used
 from compolab.experiments.report.results import Result, read_result
 from compolab.experiments.sweep.manifest import Accepted
 from compolab.files.records import digest
@@ -190,8 +190,14 @@ def read_study(folder: Path, last: int = 1, where: Settings | None = None) -> St
         notes.append(f"Runs that were asked for alike differ in {', '.join(apart)}, and are apart.")
     if edited := list(manifest.accepted):
         notes.append(f"Runs are pooled across accepted changes of {' and '.join(edited)}.")
-    if versions := other_versions(result for cell in cells for result in cell.finished):
+    finished = [result for cell in cells for result in cell.finished]
+    if versions := other_versions(finished):
         notes.append(f"The runs used several versions: {'; '.join(versions)}.")
+    if visions := other_visions(finished):
+        notes.append(
+            "Runs that should share one pretrained vision have several, as happens when each "
+            f"machine pretrains its own: {'; '.join(visions)}."
+        )
     return Study(folder, manifest.game, fixed, cells, last, notes)
 
 

@@ -1,4 +1,4 @@
-"""The two paper games' `quick` presets as whole commands: CPU time, peak memory and result.
+"""The README's commands for the two paper games: CPU time, peak memory and result.
 
 python benchmarks/commands.py [noisy_images | reconstruction]
 """
@@ -17,7 +17,7 @@ SHOWN = ("acc", "acc_attr", "topsim")
 
 def measure(game: str, seed: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
-        flags = [*f"--preset quick {FLAGS[game]} --random_seed {seed} --out_dir".split(), folder]
+        flags = [*f"{FLAGS[game]} --random_seed {seed} --out_dir".split(), folder]
         process = subprocess.Popen(
             [sys.executable, "-m", f"games.{game}", *flags],
             stdout=subprocess.PIPE,
@@ -33,7 +33,7 @@ def measure(game: str, seed: int) -> dict[str, float]:
 
 def show(label: str, values: dict[str, float]) -> None:
     cells = (f"{name} {value:.{3 if name in SHOWN else 0}f}" for name, value in values.items())
-    print(f"{label:<24}{'   '.join(cells)}", flush=True)
+    print(f"{label:<27}{'   '.join(cells)}", flush=True)
 
 
 if __name__ == "__main__":

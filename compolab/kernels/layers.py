@@ -14,7 +14,8 @@ MAX_WEIGHTS = 2**18  # Of one run's matrix. Larger products are better left to t
 
 def dense(x: Tensor, weight: Tensor, bias: Tensor, elu: bool = False) -> Tensor:
     """x (R, B, n_in) @ weight (R, n_in, n_out) + bias (R, 1, n_out), and then perhaps the ELU."""
-    if _fusable(x, weight, bias):
+    # For a lone run, a call of C from Python costs more than it saves.
+    if weight.shape[:1] != (1,) and _fusable(x, weight, bias):
         runs, n_in, n_out = weight.shape
         if x.shape[::2] == (runs, n_in) and bias.shape == (runs, 1, n_out):
             return try_fused(FusedDense, torch_dense, x, weight, bias, elu)

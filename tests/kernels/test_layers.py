@@ -91,6 +91,7 @@ def test_dense_at_every_edge_of_a_tile(fused, elu):
 
     for sizes in itertools.product([1, 11, 64, 263], [1, 10, 33, 300], [1, 7, 16, 21, 64]):
         check(lambda *args: dense(*args, elu), oracle, dense_inputs(2, *sizes), fused)
+    check(lambda *args: dense(*args, elu), oracle, dense_inputs(1, 11, 10, 7), fused=False)
 
 
 def test_lstm_step_is_torchs_cell(fused):
@@ -233,14 +234,14 @@ def test_a_run_gets_the_same_bits_beside_a_diverged_one(fused):
     if not fused:
         pytest.skip("torch's rounding may depend on the size of the stack")
     for function, inputs in [
-        (lambda *args: dense(*args, True), dense_inputs(3, 7, 10, 5)),
-        (lambda *args: lstm_step(*args)[0], lstm_inputs(3, 7, 10, 5)),
-        (softmax, [torch.randn(3, 7, 5)]),
-        (log_softmax, [torch.randn(3, 7, 5)]),
+        (lambda *args: dense(*args, True), dense_inputs(5, 7, 10, 5)),
+        (lambda *args: lstm_step(*args)[0], lstm_inputs(5, 7, 10, 5)),
+        (softmax, [torch.randn(5, 7, 5)]),
+        (log_softmax, [torch.randn(5, 7, 5)]),
     ]:
         inputs[0][::2, :, 1] = math.nan
-        together, alone = function(*inputs), function(*(each[1:2] for each in inputs))
-        assert torch.equal(together[1:2], alone)
+        together, apart = function(*inputs), function(*(each[1::2] for each in inputs))
+        assert torch.equal(together[1::2], apart)
         assert together[::2].isnan().any(-1).all()
 
 

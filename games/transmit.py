@@ -53,9 +53,8 @@ def _transmit(folder: RunFolder, flags: Any) -> None:
             raise InputError(f"--{unknown.pop()} is no flag of {trained.spec.name}")
         options = replace(trained.options, **moved, lr=flags.lr or trained.options.lr)
         run = open_run(trained.spec, options, folder)
-        if any(
-            make_config(run)[key] != trained.config[key] for key in ("dataset", "meanings_crc32")
-        ):
+        config = make_config(run)
+        if any(config[key] != trained.config[key] for key in ("dataset", "meanings_crc32")):
             raise InputError(f"the game's --dataset isn't what {folder.path} was trained on")
         target = options.target_acc if flags.target_acc is None else flags.target_acc
         with fast_cpu(threads=1):

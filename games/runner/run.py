@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -80,7 +81,7 @@ class Run:
         shared = {name: value for name, value in vars(self.options).items() if name not in apart}
         return repr((self.spec.name, shared))
 
-    @property
+    @cached_property
     def stack_size(self) -> int:
         """The most runs that are worth stacking, if memory allows."""
         options = self.options

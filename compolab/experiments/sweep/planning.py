@@ -2,13 +2,14 @@
 
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from compolab.errors import print_notes
 from compolab.experiments.sweep.checks import Checked, check_runs, spell_out_booleans
 from compolab.experiments.sweep.game import SweptGame
+from compolab.experiments.sweep.grid import Values
 from compolab.experiments.sweep.layout import distinct_cells, place_runs
 from compolab.experiments.sweep.manifest import Manifest, StackedRuns, SweepRun
 from compolab.experiments.sweep.sameness import check_sameness, held_configs, unrecorded_neighbours
@@ -44,7 +45,7 @@ class Work:
 
 def plan_work(
     earlier: Manifest,
-    cells: Iterable[Mapping[str, object]],
+    cells: Sequence[Values],
     seeds: Iterable[int],
     out_dir: Path,
     queued: set[Path],
@@ -53,13 +54,12 @@ def plan_work(
 ) -> Work:
     """Damaged runs are set up to train again. Nothing else is written."""
     held = held_configs(earlier.runs)
-    cells = list(cells)
     attached = any(cell.get("attach") for cell in (*cells, *(r.options for r in earlier.runs)))
     game = SweptGame(earlier.game, earlier.defaults, bool(execution.cluster), attached)
     if not held and not queued:  # With no result to stay comparable to, new defaults may apply.
         presets = {key: {"preset": kept["preset"]} for key, kept in earlier.defaults.items()}
         game = replace(game, defaults=presets)
-    spelled = distinct_cells(spell_out_booleans(game, worker, distinct_cells(cells)))
+    spelled = distinct_cells(spell_out_booleans(game, worker, cells))
     runs = place_runs(out_dir, earlier.runs, spelled, list(dict.fromkeys(seeds)))
     accepted = check_sameness(
         game, worker, earlier.runs, held, earlier.accepted, execution.accept_changes

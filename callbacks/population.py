@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from compolab.engine.messages import EOS, as_ids, message_of
+from compolab.engine.interactions import eos_to_the_end
+from compolab.engine.messages import EOS, ids_of
 from compolab.engine.wrapper import unwrapped
 from compolab.errors import InputError
 
@@ -26,7 +27,7 @@ def ask_each(senders: Sequence[nn.Module], logs: Any) -> Tensor:
         device = next(sender.parameters(), logs.sender_input).device
         aux_input = logs.aux_input and {k: v.to(device) for k, v in logs.aux_input.items()}
         with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
-            ids = as_ids(message_of(unwrapped(sender)(logs.sender_input.to(device), aux_input)))
+            ids = ids_of(unwrapped(sender)(logs.sender_input.to(device), aux_input))
         messages.append(ids.reshape(len(ids), -1).T.cpu())
     return nn.utils.rnn.pad_sequence(messages, padding_value=EOS).permute(2, 1, 0)
 
@@ -39,8 +40,7 @@ def agreement(meanings: np.ndarray, languages: Sequence[np.ndarray], eos: int | 
     """
     if len(languages) < 2:
         return np.nan
-    if eos is not None:
-        languages = [np.where((ids == eos).cumsum(1) > 0, eos, ids) for ids in languages]
+    languages = [eos_to_the_end(ids, eos) for ids in languages]
     same = np.mean([(first == second).all(1) for first, second in combinations(languages, 2)], 0)
     _, meaning, counts = np.unique(meanings, axis=0, return_inverse=True, return_counts=True)
     return float(np.mean(np.bincount(meaning.ravel(), same) / counts))

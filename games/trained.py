@@ -14,11 +14,12 @@ import torch
 from torch import Tensor, nn
 
 from callbacks import checkpoints
+from compolab.engine.messages import ids_of
 from compolab.errors import InputError
 from compolab.files import runs
 from compolab.files.runs import RunFolder
 from games.parts.data import EVALUATION_BATCH
-from games.parts.replay import answer_to, ids_of, output_like
+from games.parts.replay import answer_to, output_like
 from games.parts.tasks import NameAttributes
 from games.runner.anatomy import examine
 from games.runner.building import Builder

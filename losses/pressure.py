@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from compolab.engine import Interaction
 from compolab.engine.interactions import RHO
 from compolab.engine.meanings import Meanings, find_meanings, given_meanings, guess_meanings
-from compolab.engine.messages import EOS, join_steps, message_of, without_last_step
+from compolab.engine.messages import EOS, blank_after_eos, join_steps, message_of, without_last_step
 from compolab.engine.senders import Parts, parts_of
 from compolab.engine.taps import log_sent, senders_of, tap_of
 from compolab.engine.wrapper import Wrapper, is_compiled, outputs_of, uncompiled
@@ -223,12 +223,4 @@ def _pressed_message(turn: _Turn) -> Tensor:
         symbols = join_steps(logits, sent).softmax(-1)
     if parts.eos is None:
         return symbols
-    return _blank_after_eos(symbols, (steps == EOS).to(symbols) if is_ids else steps[..., EOS])
-
-
-def _blank_after_eos(symbols: Tensor, stops: Tensor) -> Tensor:
-    """Turn what follows an EOS, which no receiver reads, into EOS: (..., L, V), (..., L)."""
-    goes_on = nn.functional.pad(1 - stops[..., :-1], (1, 0), value=1.0)
-    unfinished = goes_on.cumprod(-1).unsqueeze(-1)
-    eos = torch.arange(symbols.shape[-1], device=symbols.device) == EOS
-    return unfinished * symbols + (1 - unfinished) * eos
+    return blank_after_eos(symbols, (steps == EOS).to(symbols) if is_ids else steps[..., EOS])

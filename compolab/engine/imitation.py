@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from compolab.engine.messages import as_ids, message_of
+from compolab.engine.messages import as_ids, ids_of
 from compolab.engine.senders import Parts, parts_of
 from compolab.engine.wrapper import outputs_of
 from compolab.errors import InputError
@@ -55,7 +55,7 @@ def spoken(sender: nn.Module, sender_input: Any, aux_input: Any = None) -> Tenso
     parts = _watched_parts(sender, sender_input, aux_input)
     with parts.opened(), outputs_of(parts.core) as outputs:
         parts.sender(sender_input, aux_input)
-    return as_ids(message_of(outputs[0])) + parts.shift
+    return ids_of(outputs[0]) + parts.shift
 
 
 def logits_layer_of(parts: Parts) -> nn.Module:

@@ -39,6 +39,11 @@ def read_language(
     return attributes, messages, _find_eos(logs, messages) if eos == "auto" else eos
 
 
+def eos_to_the_end(ids: np.ndarray, eos: int | None) -> np.ndarray:
+    """Ids (N, L) with EOS in place of all that follows the first, so equal messages are equal."""
+    return ids if eos is None else np.where((ids == eos).cumsum(1) > 0, eos, ids)
+
+
 def rows_by_run(logs: Any) -> list[np.ndarray] | None:
     """Each run's row numbers, or None if the interaction is not a stack's."""
     if RUN not in (logs.aux_input or {}):

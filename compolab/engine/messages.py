@@ -48,6 +48,22 @@ def as_ids(message: Tensor) -> Tensor:
     return message.argmax(-1) if message.is_floating_point() else message
 
 
+def ids_of(output: Any) -> Tensor:
+    return as_ids(message_of(output))
+
+
+def unfinished(stops: Tensor) -> Tensor:
+    """From each step's probability of EOS to that of no EOS before it: (..., L) -> (..., L)."""
+    return pad(1 - stops[..., :-1], (1, 0), value=1.0).cumprod(-1)
+
+
+def blank_after_eos(symbols: Tensor, stops: Tensor) -> Tensor:
+    """Turn what follows an EOS, which no receiver reads, into EOS: (..., L, V), (..., L)."""
+    goes_on = unfinished(stops).unsqueeze(-1)
+    eos = torch.arange(symbols.shape[-1], device=symbols.device) == EOS
+    return goes_on * symbols + (1 - goes_on) * eos
+
+
 def ends_in_eos(message: Tensor) -> bool:
     ids = as_ids(message)
     return ids.dim() > 1 and bool((ids[..., -1] == EOS).all())

@@ -15,6 +15,7 @@ from torch.distributions import Categorical, RelaxedOneHotCategorical
 from compolab.engine.messages import EOS, ends_in_eos, message_of, shift_between
 from compolab.engine.wrapper import Wrapper, is_compiled, outputs_of, uncompiled, unwrapped
 from compolab.errors import InputError, print_notes
+from compolab.stacked.symbols import harden
 
 
 class _Layers(NamedTuple):
@@ -194,11 +195,6 @@ def _declared(path: list[nn.Module], name: str) -> tuple[nn.Module, str] | None:
 def _value(path: list[nn.Module], name: str, default: Any) -> Any:
     modules = map(unwrapped, path)
     return next((getattr(module, name) for module in modules if hasattr(module, name)), default)
-
-
-def harden(symbols: Tensor) -> Tensor:
-    """The one-hot of the largest entry: (..., V) -> (..., V)."""
-    return torch.zeros_like(symbols).scatter_(-1, symbols.argmax(-1, keepdim=True), 1.0)
 
 
 def straight_through(soft: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args
 
 from compolab.errors import InputError
 from compolab.files.migrations import migrate
-from compolab.files.writing import write_json
+from compolab.files.writing import write_json, write_json_lines
 
 CONFIG = "config.json"
 METRICS = "metrics.jsonl"
@@ -68,6 +68,12 @@ class RunFolder:
         """The records of a JSON Lines file, less a last line that a crash cut short."""
         whole_lines = self._read(name).split(b"\n")[:-1]
         return [_parse(self.path / name, line) for line in whole_lines if line.strip()]
+
+    def rewind(self, epoch: int) -> list[dict[str, Any]]:
+        """Drop the log's lines after `epoch`, which resuming will repeat. Returns the others."""
+        kept = [line for line in self.lines() if line["epoch"] <= epoch]
+        write_json_lines(self.path / METRICS, kept)
+        return kept
 
     def results(self) -> list[dict[str, Any]]:
         """The log's records. If the run finished, its log and language must be whole."""

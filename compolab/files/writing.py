@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -35,6 +35,10 @@ def _errors_naming(path: Path) -> Iterator[None]:
         if error.errno and not error.filename:  # A full disk's error names no file.
             error.filename = str(path)
         raise
+
+
+def write_json_lines(path: Path, records: Iterable[Any]) -> None:
+    write_bytes(path, "".join(f"{strict_json(record)}\n" for record in records).encode())
 
 
 def append_line(path: Path, line: str) -> None:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from channels import NoisySender
 from compolab.engine import Interaction
-from compolab.engine.messages import EOS
+from compolab.engine.messages import EOS, blank_after_eos, unfinished
 from compolab.errors import InputError
 from games.parts.estimators import Message, lengths_of
 from losses import kl_to_uniform
@@ -70,7 +70,8 @@ class Game(nn.Module):
         if message.lengths is None:
             return self.receiver(message.symbols, receiver_input, aux_input)
         if not getattr(self.receiver, "stepwise", False):
-            return self.receiver(_blank_after_eos(message.symbols), receiver_input, aux_input)
+            symbols = blank_after_eos(message.symbols, message.symbols[..., EOS])
+            return self.receiver(symbols, receiver_input, aux_input)
         answers = self.receiver(message.symbols, receiver_input, aux_input)
         last, time = lengths_of(message.symbols.argmax(-1)) - 1, message.lengths.dim()
         last = last.view(*last.shape, *[1] * (answers.dim() - time))
@@ -93,26 +94,15 @@ class Game(nn.Module):
 
         if message.lengths is None:
             return judge(self.answer(message, receiver_input, aux_input))
-        unfinished = _unfinished(message.symbols)
-        length = {"length": unfinished.sum(-1)}
+        goes_on = unfinished(message.symbols[..., EOS])
+        length = {"length": goes_on.sum(-1)}
         if not (message.symbols.requires_grad and getattr(self.receiver, "stepwise", False)):
             loss, scores = judge(self.answer(message, receiver_input, aux_input))
             return loss, scores | length
         # As in EGG, each step counts by the probability that a relaxed message ends there.
-        ends = unfinished * message.symbols[..., EOS]
+        ends = goes_on * message.symbols[..., EOS]
         answers = self.receiver(message.symbols, receiver_input, aux_input)
         losses, steps = zip(*map(judge, answers.unbind(message.lengths.dim())), strict=True)
         scores = {name: torch.stack([step[name] for step in steps], -1) for name in steps[0]}
         scores = {name: (values * ends.detach()).sum(-1) for name, values in scores.items()}
         return (torch.stack(losses, -1) * ends).sum(-1), scores | length
-
-
-def _unfinished(symbols: Tensor) -> Tensor:
-    """The probability that no earlier symbol was an EOS: (..., L, V) -> (..., L)."""
-    return nn.functional.pad(1 - symbols[..., :-1, EOS], (1, 0), value=1.0).cumprod(-1)
-
-
-def _blank_after_eos(symbols: Tensor) -> Tensor:
-    unfinished = _unfinished(symbols).unsqueeze(-1)
-    eos = torch.arange(symbols.shape[-1], device=symbols.device) == EOS
-    return unfinished * symbols + (1 - unfinished) * eos

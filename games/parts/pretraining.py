@@ -1,6 +1,5 @@
 """Vision that is trained once as a classifier and then frozen (Kuciński et al. 2020)."""
 
-import io
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -11,12 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from callbacks import checkpoints
 from compolab.datasets.cache import cached, write_array
 from compolab.datasets.images import ImageSet
 from compolab.datasets.splits import Split, row_ids
 from compolab.errors import InputError
 from compolab.files.records import digest
-from compolab.files.writing import write_bytes
 from compolab.stacked.layers import Dense
 from compolab.stacked.streams import generator
 from games.options import Options
@@ -137,9 +136,7 @@ class PretrainedData(Data):
         for part in torch.arange(len(self.world)).split(EVALUATION_BATCH):
             features[part] = vision(self.images.images(part[None]))[0]
         write_array(folder / "features.npy", features.numpy())
-        weights = io.BytesIO()
-        torch.save(vision.state_dict(), weights)
-        write_bytes(folder / "weights.pt", weights.getvalue())
+        checkpoints.save(folder / "weights.pt", vision.state_dict())
         return features
 
 

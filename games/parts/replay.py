@@ -5,15 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from compolab.engine.messages import ids_of
 from compolab.engine.senders import Parts
 from games.parts.estimators import Message, lengths_of
 from games.parts.game import Game
-
-
-def ids_of(output: Any) -> Tensor:
-    """The symbol ids in a `Message`, in REINFORCE's triple, or in Gumbel-Softmax's symbols."""
-    symbols = output[0] if isinstance(output, tuple) else output
-    return symbols.argmax(-1) if symbols.is_floating_point() else symbols
 
 
 def output_like(example: Any, ids: Tensor, vocab_size: int) -> Any:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from compolab.datasets.splits import row_ids
+from compolab.engine.meanings import MEANINGS
 from compolab.stacked.streams import Streams, upload
 from games.parts.data import EVALUATION_BATCH
 from games.parts.objects import Objects
@@ -72,7 +73,7 @@ class Batches:
     def get(self, rows: Tensor, objects: Objects) -> Batch:
         """The task's batch about `rows` (R, B), without the run axis for a game that has none."""
         *tensors, aux_input = self.task.batch(rows, objects)
-        aux_input = {**(aux_input or {}), "meanings": objects.meanings(rows), "rows": rows}
+        aux_input = {**(aux_input or {}), MEANINGS: objects.meanings(rows), "rows": rows}
         if self.run.anatomy.run_axis:
             return Batch(*tensors, aux_input)  # type: ignore[call-arg, arg-type]
         alone: list[Any] = [None if tensor is None else tensor[0] for tensor in tensors]

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from compolab.engine import Callback, Interaction
 from compolab.engine.interactions import SENT_MESSAGE
+from compolab.engine.meanings import MEANINGS
 from games.runner.batches import Batches, OrderedBatches
 
 TRAIN_ROWS_EVALUATED = 2048
@@ -87,4 +88,4 @@ class WholeLanguage(Callback):
         logs.aux_input = {
             key: torch.cat([part.aux_input[key] for part in parts]).cpu() for key in logs.aux_input
         }
-        logs.message, logs.labels = logs.aux_input[SENT_MESSAGE], logs.aux_input["meanings"]
+        logs.message, logs.labels = logs.aux_input[SENT_MESSAGE], logs.aux_input[MEANINGS]

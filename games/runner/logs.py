@@ -8,6 +8,8 @@ from torch import Tensor, nn
 
 from compolab.engine import Callback, Interaction
 from compolab.engine.interactions import RUN, SENT_MESSAGE
+from compolab.engine.meanings import MEANINGS
+from compolab.engine.messages import as_ids
 from compolab.engine.wrapper import Wrapper
 from losses import TopographicPressure
 
@@ -78,15 +80,14 @@ class UniformLogs(Wrapper):
         n_runs, n_objects, _ = meanings.shape
         runs = torch.arange(n_runs, device=ids.device).repeat_interleave(n_objects)
         logs.message, logs.labels = ids.flatten(0, 1), meanings.flatten(0, 1)
-        logs.aux_input = {RUN: runs, SENT_MESSAGE: logs.message, "meanings": logs.labels}
+        logs.aux_input = {RUN: runs, SENT_MESSAGE: logs.message, MEANINGS: logs.labels}
         logs.aux = {name: values.double() for name, values in scores.items()}
         return loss, logs
 
     def spoken(self, batch: Any) -> tuple[Tensor, Tensor]:
         """The meanings (R, B, A) of the batch just played, and the ids (R, B, L) sent for them."""
-        meanings, sent = batch[3]["meanings"], self.sender.tap.last
+        meanings, ids = batch[3][MEANINGS], as_ids(self.sender.tap.last)
         meanings = meanings if self.run_axis else meanings[None]
-        ids = sent.argmax(-1) if sent.is_floating_point() else sent
         return meanings, ids.reshape(*meanings.shape[:2], -1)
 
     def play(self, game: nn.Module, batch: Any) -> tuple[Tensor, dict[str, Tensor]]:

@@ -27,9 +27,8 @@ def refusing_excess(stack: Sequence[Run] = ()) -> Iterator[None]:
         if not (is_known or _TORCH_REFUSALS.search(str(error))):
             raise
         for run in stack:
-            if not (
-                run.folder.path / runs.CHECKPOINT
-            ).exists():  # So that smaller flags can use it.
+            # So that smaller flags can use the folder.
+            if not (run.folder.path / runs.CHECKPOINT).exists():
                 for name in (runs.METRICS, runs.SAMPLES, runs.STATUS, runs.CONFIG):
                     (run.folder.path / name).unlink(missing_ok=True)
         where = "the GPU's memory" if isinstance(error, torch.OutOfMemoryError) else "memory"

@@ -12,10 +12,10 @@ import torch
 from callbacks import JsonLog, checkpoints
 from compolab.datasets.splits import row_ids
 from compolab.engine import Callback, Interaction
-from compolab.engine.interactions import RUN, summarise
+from compolab.engine.interactions import RUN, eos_to_the_end, summarise
 from compolab.errors import InputError
 from compolab.files import runs
-from compolab.files.writing import strict_json, write_bytes, write_json
+from compolab.files.writing import write_bytes, write_json
 from games.runner.config import make_config
 from games.runner.dashboards import Dashboards
 from games.runner.evaluation import ExtraScores, Trials
@@ -48,10 +48,7 @@ class Recorder(Callback):
         if (outdated := self.path / runs.TRANSMISSION).exists():  # The language is about to change.
             outdated.replace(outdated.with_stem(f"transmission_epoch_{self.trainer.start_epoch}"))
         write_json(self.path / runs.CONFIG, make_config(self.run, self.stack.members, self.slot))
-        kept = [
-            line for line in self.run.folder.lines() if line["epoch"] <= self.trainer.start_epoch
-        ]
-        write_bytes(self.path / runs.METRICS, "".join(f"{strict_json(x)}\n" for x in kept).encode())
+        kept = self.run.folder.rewind(self.trainer.start_epoch)
         self._logged_lines = len(kept)
         self._updates_to_target = kept[-1]["updates_to_target"] if kept else None
         if self.run.data.images is not None:
@@ -149,9 +146,7 @@ def _held_out(run: Run, batches: list[Trials], slot: int) -> bytes:
 def _as_csv(
     run: Run, meanings: np.ndarray, messages: np.ndarray, right: np.ndarray | None = None
 ) -> bytes:
-    if (eos := run.anatomy.eos) is not None:
-        messages = np.where((messages == eos).cumsum(1) > 0, eos, messages)
-    pairs = np.hstack([meanings, messages])
+    pairs = np.hstack([meanings, eos_to_the_end(messages, run.anatomy.eos)])
     ids = row_ids(pairs)
     _, first, counts = np.unique(ids, return_index=True, return_counts=True)
     numbers = {"count": counts}

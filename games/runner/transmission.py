@@ -8,9 +8,10 @@ from torch import Tensor, nn
 from channels import MatrixNoise, NoisySender
 from compolab.engine import Callback, Interaction, make_trainer
 from compolab.engine.interactions import summarise
+from compolab.engine.messages import ids_of
 from compolab.engine.wrapper import Wrapper
 from compolab.stacked.streams import Streams, generator
-from games.parts.replay import ids_of, output_like
+from games.parts.replay import output_like
 from games.parts.tasks import NameAttributes
 from games.runner.batches import Batches, OrderedBatches
 from games.runner.global_draws import GlobalDraws

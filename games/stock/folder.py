@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from callbacks.compositionality import Languages
+from compolab.engine.interactions import eos_to_the_end
 from compolab.errors import InputError
 from compolab.files import runs
 from compolab.files.migrations import FORMAT_VERSION
 from compolab.files.records import versions
-from compolab.files.writing import strict_json, write_bytes, write_json
-from compolab.metrics.inputs import read_messages
+from compolab.files.writing import write_bytes, write_json
 
 
 def start(path: Path, game: str, options: dict[str, Any]) -> None:
@@ -30,12 +30,6 @@ def start(path: Path, game: str, options: dict[str, Any]) -> None:
     config = {"format_version": FORMAT_VERSION, "game": game, "options": plain}
     write_json(path / runs.CONFIG, config | {"versions": versions()})
     folder.set_status("unfinished")
-
-
-def rewind(path: Path, epoch: int) -> None:
-    """Drop the log's lines after `epoch`, which a resumed game is about to repeat."""
-    kept = (line for line in runs.RunFolder(path).lines() if line["epoch"] <= epoch)
-    write_bytes(path / runs.METRICS, "".join(f"{strict_json(line)}\n" for line in kept).encode())
 
 
 def finish(path: Path) -> None:
@@ -63,8 +57,7 @@ def save_languages(path: Path, languages: Languages) -> None:
 
 def _as_csv(names: list[str], meanings: np.ndarray, messages: np.ndarray, eos: int | None) -> bytes:
     """The distinct pairs of meaning and message, with their counts. What follows an EOS is EOS."""
-    ids, spoken = read_messages(messages, eos)
-    texts = (" ".join(map(str, row)) for row in np.where(spoken, ids, eos or 0).tolist())
+    texts = (" ".join(map(str, row)) for row in eos_to_the_end(messages, eos).tolist())
     counts = Counter(zip(map(tuple, meanings.tolist()), texts, strict=True))
     content = io.StringIO()
     table = csv.writer(content, lineterminator="\n")

@@ -14,7 +14,7 @@ from compolab.engine import Callback, Interaction
 from compolab.engine.interactions import SENT_MESSAGE
 from compolab.engine.meanings import Meanings, NoMeaningsError, find_meanings
 from compolab.errors import InputError, print_notes
-from compolab.files.runs import METRICS
+from compolab.files.runs import METRICS, RunFolder
 from compolab.metrics.summary import choose_metrics
 from games.stock import folder
 
@@ -78,7 +78,7 @@ class FolderLog(JsonLog):
     def on_train_begin(self, trainer_instance: Any) -> None:
         super().on_train_begin(trainer_instance)
         if trainer_instance.start_epoch:
-            folder.rewind(self.folder, trainer_instance.start_epoch)
+            RunFolder(self.folder).rewind(trainer_instance.start_epoch)
 
 
 class PrintsAside(Callback):

@@ -21,7 +21,7 @@ from compolab.experiments.sweep.manifest import SweepRun
 from compolab.experiments.sweep.state import is_settled, last_epoch
 from compolab.files.migrations import FORMAT_VERSION
 from compolab.files.runs import CONFIG, METRICS, RunFolder
-from compolab.files.writing import strict_json, write_bytes, write_json
+from compolab.files.writing import strict_json, write_json, write_json_lines
 
 Record = dict[str, Any]
 
@@ -59,19 +59,17 @@ class _MetricsLog:
         self.loss = 0.0
         self._path = folder.path / METRICS
         self._earlier = [line for line in folder.lines() if "epoch" in line] if resumes else []
-        self._rewrite(self._earlier)
+        write_json_lines(self._path, self._earlier)
 
     def add(self, record: Record) -> None:
         if self._earlier and "epoch" in record:
-            self._rewrite([line for line in self._earlier if line["epoch"] < record["epoch"]])
+            kept = [line for line in self._earlier if line["epoch"] < record["epoch"]]
+            write_json_lines(self._path, kept)
             self._earlier = []
         with self._path.open("a") as file:
             print(strict_json(record), file=file)
         if isinstance(record.get("loss"), float):
             self.loss = record["loss"]
-
-    def _rewrite(self, records: list[Record]) -> None:
-        write_bytes(self._path, "".join(f"{strict_json(line)}\n" for line in records).encode())
 
 
 class _Training(BaseException):

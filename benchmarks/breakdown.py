@@ -17,6 +17,8 @@ from typing import Any
 from torch import Tensor, nn
 from updates import Side, build
 
+from compolab.experiments.sweep.game import module_name
+
 TRAINER = "trainer and callbacks"
 
 
@@ -88,8 +90,7 @@ def main() -> None:
     parser.add_argument("--updates", type=int, default=50)
     parser.add_argument("--operations", action="store_true", help="split the backward pass")
     options, flags = parser.parse_known_args()
-    ours = options.game in ("noisy_images", "reconstruction", "referential")
-    side = Side("games." * ours + options.game, " ".join(flags), options.runs, options.updates)
+    side = Side(module_name(options.game), " ".join(flags), options.runs, options.updates)
     trainer, runs = build(side)
     scale = 1e6 / side.updates / runs
 

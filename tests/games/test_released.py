@@ -30,6 +30,8 @@ def test_the_released_presets_keep_their_seeded_losses(tmp_path, command):
         "--dataset symbolic --noise 0.2 --noise_cycle 950,450 --noise_start 0.05 --kl 0.01",
     ],
 )
-def test_the_image_games_default_takes_the_flags_that_quick_took(tmp_path, egg, flags):
+def test_the_image_games_default_takes_the_flags_that_quick_took(tmp_path, request, flags):
+    if "--update_freq" in flags:
+        request.getfixturevalue("egg")
     params = [*flags.split(), "--out_dir", str(tmp_path / "run")]
     assert prepare(import_module("games.noisy_images").GAME, params).options.preset == "default"

@@ -3,14 +3,18 @@
 import csv
 import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from html.parser import HTMLParser
+from unittest.mock import Mock
 
+import pytest
 from markdown_it import MarkdownIt
 
 import compolab
 from compolab.experiments.report import build
 from compolab.experiments.report.command import main
 from compolab.experiments.report.document import Document, Entry, Section, Table, to_latex
+from compolab.experiments.report.figures import workers
 
 AWKWARD = r"=1+<b>$\x{_}$|*a* [/red](b)&%"
 
@@ -86,14 +90,18 @@ def test_a_new_report_removes_its_old_figures_but_not_the_users(make_sweep):
     )
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux draws in workers")
 def test_several_cores_write_the_same_report_as_one(make_sweep, tmp_path, monkeypatch):
     def finals(options, seed):
         return {"acc": 0.9 - options["noise"] + seed / 100, "topsim": options["noise"] + seed / 10}
 
     folder = make_sweep({"noise": [0, 0.1]}, range(3), finals)
     monkeypatch.setattr(build, "MANY_CELLS", 2)
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: {0, 1})
+    monkeypatch.setattr(workers, "ProcessPoolExecutor", pools := Mock(wraps=ProcessPoolExecutor))
     alone = compolab.report(folder, tmp_path / "one")
     main([str(folder), "--out_dir", str(tmp_path / "several")])
     assert len(alone.figures) > 1
+    pools.assert_called_once()
     for name in ["report.html", *(f"figures/{name}.png" for name in alone.figures)]:
         assert (tmp_path / "several" / name).read_bytes() == (tmp_path / "one" / name).read_bytes()

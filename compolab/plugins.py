@@ -48,7 +48,10 @@ def load_plugin(flag: str, name: str, ours: Mapping[str, Callable[..., Any]]) ->
             raise InputError(f"--{flag} {name}: choose {', '.join(ours)}, or your own module:name")
         return Plugin(name, ours[name], _parameters(ours[name]))
     module, _, attribute = name.partition(":")
-    if not all(part.isidentifier() for part in (*module.split("."), attribute)) or module[-3:] == ".py":
+    if (
+        not all(part.isidentifier() for part in (*module.split("."), attribute))
+        or module[-3:] == ".py"
+    ):
         raise InputError(f"--{flag} {name}: write module:name, such as mine:f for f in mine.py")
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
@@ -75,7 +78,9 @@ def with_distinct_flags(plugins: Iterable[Plugin], taken: Collection[str]) -> li
             for flag, parameter in plugin.flags.items()
         }
         if clash := [flag for flag in flags if flag in taken]:
-            raise InputError(f"--{clash[0]} is a flag already: rename that argument of {plugin.name}")
+            raise InputError(
+                f"--{clash[0]} is a flag already: rename that argument of {plugin.name}"
+            )
         renamed.append(replace(plugin, flags=flags))
     return renamed
 

@@ -8,7 +8,15 @@ from channels.permutation import PermutationNoise
 from channels.schedule import NoiseSchedule
 from channels.sender import NoisySender
 
+CHANNELS: dict[str, type[Channel]] = {
+    "matrix": MatrixNoise,
+    "permutation": PermutationNoise,
+    "erasure": ErasureNoise,
+}
+"""The names that `--channel` takes. Each is built as `kind(vocab_size, noise, draws=...)`."""
+
 __all__ = [
+    "CHANNELS",
     "Chain",
     "Channel",
     "ErasureNoise",

@@ -42,6 +42,22 @@ class Channel(nn.Module, ABC):
         """The same errors for ids. A channel may define a way that spares the one-hots."""
         return self.corrupt(nn.functional.one_hot(ids, self.vocab_size).float()).argmax(-1)
 
+    def errors(self) -> Tensor | None:
+        """E (V, V): row i says what an error turns symbol i into. None if there is no such E."""
+        return None
+
+    def matrix(self) -> Tensor | None:
+        """W = (1 − noise) I + noise E: W[i, j] is the probability of receiving j when i was sent.
+
+        It is (V, V), or (R, V, V) with a level for each run. It is None unless each symbol is
+        corrupted by itself.
+        """
+        errors = self.errors() if self.is_current("errors") else None
+        if errors is None:
+            return None
+        noise = self._levels[..., None, None]
+        return (1 - noise) * torch.eye(*errors.shape).to(noise) + noise * errors.to(noise)
+
     def is_current(self, shortcut: str) -> bool:
         """Whether the method `shortcut` holds, or a subclass has since changed how errors arise."""
         for kind in (self, *type(self).__mro__):

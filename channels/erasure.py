@@ -37,6 +37,12 @@ class ErasureNoise(Channel):
     def corrupt_ids(self, ids: Tensor) -> Tensor:
         return ids.masked_fill(self.hits(ids.unsqueeze(-1)).view_as(ids), self.blank)
 
+    def errors(self) -> Tensor:
+        """(V, V), or (V, V + 1) with a blank beyond the vocabulary."""
+        errors = self._widen(torch.zeros(self.vocab_size, self.vocab_size))
+        errors[:, self.blank] = 1
+        return errors
+
     def _widen(self, symbols: Tensor) -> Tensor:
         missing = self.blank + 1 - symbols.shape[-1]
         return torch.nn.functional.pad(symbols, (0, missing)) if missing > 0 else symbols

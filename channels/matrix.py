@@ -14,6 +14,11 @@ from compolab.stacked.symbols import softmax
 MAX_TABLE = 128  # Up to this vocabulary, a product with E costs less than its closed form.
 
 
+def noisy_logits(logits: Tensor, matrix: Tensor) -> Tensor:
+    """Equation 4, noise before sampling: logits (..., V) and W (V, V) -> (..., V)."""
+    return torch.log(torch.softmax(logits, -1) @ matrix)
+
+
 class MatrixNoise(Channel):
     """With probability `noise`, a symbol becomes one of the others, all equally likely.
 
@@ -39,8 +44,13 @@ class MatrixNoise(Channel):
         channel._errors = errors
         return channel
 
+    def errors(self) -> Tensor:
+        if self._errors is None:
+            return _uniform_errors(self.vocab_size, self._levels.device)
+        return self._errors
+
     def logits(self, logits: Tensor, *, protect_eos: bool = False) -> Tensor:
-        """Equation 4, for noise before sampling: log(softmax(logits) W), (..., V) -> (..., V)."""
+        """The fast form of `noisy_logits(logits, self.matrix())`, which never builds W."""
         self.check_width(logits)
         if self.silent:
             return logits.log_softmax(-1)

@@ -15,3 +15,6 @@ class PermutationNoise(Channel):
     def corrupt(self, symbols: Tensor) -> Tensor:
         permuted = symbols.gather(-1, self.uniform(symbols).argsort(-1))
         return torch.where(self.hits(symbols), permuted, symbols)
+
+    def errors(self) -> Tensor:
+        return torch.full((self.vocab_size, self.vocab_size), 1 / self.vocab_size)

@@ -8,6 +8,7 @@ from scipy.stats import chisquare
 from torch.nn.functional import one_hot
 
 from channels import Chain, Channel, ErasureNoise, MatrixNoise, NoiseSchedule, PermutationNoise
+from channels.matrix import noisy_logits
 from compolab.errors import InputError
 
 V, N = 4, 20_000
@@ -48,6 +49,23 @@ def test_what_is_received_follows_the_matrix(channel, matrix):
     possible = expected > 0
     assert not counts[~possible].any()
     assert chisquare(counts[possible], expected[possible], ddof=V - 1).pvalue > 1e-3
+
+
+@each_case
+def test_a_channel_knows_its_matrix(channel, matrix):
+    if isinstance(channel, MatrixNoise | PermutationNoise | ErasureNoise):
+        torch.testing.assert_close(channel.matrix(), matrix.float())
+    elif isinstance(channel, Shift):
+        assert channel.matrix() is None
+
+
+def test_the_matrix_has_a_level_for_each_run_and_is_not_inherited_with_other_errors():
+    class Other(MatrixNoise):
+        corrupt = Shift.corrupt
+
+    expected = torch.stack([EYE, mixed(0.3, (1 - EYE) / (V - 1))]).float()
+    torch.testing.assert_close(MatrixNoise(V, [0, 0.3]).matrix(), expected)
+    assert Other(V, 0.3).matrix() is None
 
 
 @pytest.mark.parametrize("noise", [0.01, 0.1, 0.6])
@@ -107,7 +125,7 @@ def test_relaxed_symbols_average_to_the_product_with_the_matrix(channel, matrix)
 def test_noisy_logits_are_the_log_of_that_product(case):
     channel, matrix = CASES[case]
     logits = torch.randn(5, 2, V)
-    torch.testing.assert_close(channel.logits(logits), (logits.softmax(-1) @ matrix.float()).log())
+    torch.testing.assert_close(channel.logits(logits), noisy_logits(logits, matrix.float()))
 
 
 def test_a_symbol_that_is_never_received_keeps_the_gradient_finite():

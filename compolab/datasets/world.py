@@ -15,6 +15,8 @@ class World:
     """Each attribute's name, and the names of its values."""
     meanings: np.ndarray
     """(N, A) int64: each object's values, as indices into `attributes`."""
+    weights: np.ndarray | None = None
+    """(N,) float: how often training shows each object, relative to the others. None is equal."""
 
     @property
     def n_values(self) -> tuple[int, ...]:

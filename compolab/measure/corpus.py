@@ -9,7 +9,7 @@ import numpy as np
 
 from compolab.engine.meanings import Field
 from compolab.errors import InputError
-from compolab.metrics.language import Language
+from compolab.metrics.tally import Tally
 from compolab.tables import MAX_ROWS, Table, check_size
 
 MAX_ATTRIBUTES = 100
@@ -70,11 +70,11 @@ class Corpus:
     groups: dict[tuple[str, ...], np.ndarray]
     """Each language's row numbers, under its values in the columns of `--group_by`."""
 
-    def language(self, rows: np.ndarray) -> Language:
+    def language(self, rows: np.ndarray) -> Tally:
         rows = rows.repeat(self.counts[rows])
         if not self.attributes:
-            return Language.of_messages(self.messages[rows], END)
-        return Language.read(self.meanings[rows], self.messages[rows], END)
+            return Tally.of_messages(self.messages[rows], END)
+        return Tally.read(self.meanings[rows], self.messages[rows], END)
 
 
 def check_archive(path: Path, kind: str) -> None:

@@ -15,7 +15,7 @@ from compolab.measure.attribute_doubts import of_attributes
 from compolab.measure.corpus import END, Corpus, Layout
 from compolab.measure.message_doubts import of_messages, of_unused_eos
 from compolab.measure.sources import dataset_of_run, read_corpus
-from compolab.metrics.language import Language
+from compolab.metrics.tally import Tally
 
 FORMAT_VERSION = 1
 _FIRST_ROWS = 3
@@ -85,7 +85,7 @@ def _with_progress(jobs: list[Any]) -> Iterable[Any]:
     return track(jobs, "Scoring", console=Console(stderr=True), transient=True)
 
 
-def _describe(corpus: Corpus, language: Language) -> dict[str, Any]:
+def _describe(corpus: Corpus, language: Tally) -> dict[str, Any]:
     sizes = [len(np.unique(values)) for values in language.meanings.T]
     return {
         "rows": int(language.counts.sum()),

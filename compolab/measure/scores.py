@@ -13,7 +13,7 @@ from compolab.measure.corpus import Corpus
 from compolab.metrics import ChanceLevel, registry, segment_topsim, topsim
 from compolab.metrics.chance import compare
 from compolab.metrics.distances import MAX_CUSTOM_ITEMS, Scale, Scales
-from compolab.metrics.language import Language
+from compolab.metrics.tally import Tally
 
 MAX_DISTINCT_ROWS = 50_000
 MAX_VALUES = 3_000
@@ -59,7 +59,7 @@ def read_scales(
     return scales
 
 
-def check_cost(corpus: Corpus, language: Language, scaled: bool) -> None:
+def check_cost(corpus: Corpus, language: Tally, scaled: bool) -> None:
     """Topsim grows with the square of the rows, and the fit behind TRE with the cube of values."""
     if not corpus.attributes:
         return
@@ -81,7 +81,7 @@ def check_cost(corpus: Corpus, language: Language, scaled: bool) -> None:
             )
 
 
-def default_permutations(languages: Iterable[Language]) -> int:
+def default_permutations(languages: Iterable[Tally]) -> int:
     """Enough for p = 0.005, or for p = 0.05 where each is slow."""
     small = all(len(one.counts) <= 2_500 and _n_values(one) <= 300 for one in languages)
     return 199 if small else 19
@@ -98,7 +98,7 @@ def topsim_options(
 
 def score(
     name: str,
-    language: Language,
+    language: Tally,
     permutations: int,
     seed: int,
     of_topsim: Mapping[str, Any],
@@ -117,5 +117,5 @@ def _numbers(corpus: Corpus, name: str) -> np.ndarray:
     return np.array([*numbers_in(table, name, values).values()], dtype=float)
 
 
-def _n_values(language: Language) -> int:
+def _n_values(language: Tally) -> int:
     return int(language.concepts.max()) + 1

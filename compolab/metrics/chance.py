@@ -11,8 +11,8 @@ import numpy as np
 from compolab.errors import InputError
 from compolab.metrics.counting import distinct_rows, renumber
 from compolab.metrics.inputs import check_count, read_meanings
-from compolab.metrics.language import Language, orders
 from compolab.metrics.registry import by_function
+from compolab.metrics.tally import Tally, orders
 from compolab.metrics.topographic import sampled, topsim
 
 
@@ -57,7 +57,7 @@ def chance_level(
         metric_options, metric = metric.keywords | metric_options, metric.func
     permutations, seed = check_count("permutations", permutations, 1), check_count("seed", seed, 0)
     if known := by_function(metric):
-        language = Language.read(meanings, messages, metric_options.pop("eos", None))
+        language = Tally.read(meanings, messages, metric_options.pop("eos", None))
         if metric is topsim:
             max_rows = metric_options.pop("max_rows", None)
             language = sampled(language, max_rows, metric_options.pop("seed", seed))

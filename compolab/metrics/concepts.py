@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from compolab.metrics.counting import cooccurrence, renumber
-from compolab.metrics.language import END, Language
+from compolab.metrics.tally import END, Tally
 
 
 def conflict_count(meanings: Any, messages: Any, eos: int | None = None) -> float:
@@ -18,7 +18,7 @@ def conflict_count(meanings: Any, messages: Any, eos: int | None = None) -> floa
     >>> conflict_count([[0, 0], [0, 1], [1, 0], [1, 1]], [[1, 1], [1, 2], [2, 1], [2, 1]])
     1.0
     """
-    return conflict_count_of(Language.read(meanings, messages, eos))
+    return conflict_count_of(Tally.read(meanings, messages, eos))
 
 
 def context_independence(meanings: Any, messages: Any, eos: int | None = None) -> float:
@@ -27,7 +27,7 @@ def context_independence(meanings: Any, messages: Any, eos: int | None = None) -
     >>> context_independence([[0, 0], [0, 1], [1, 0], [1, 1]], [[5, 7], [5, 8], [6, 7], [6, 8]])
     0.25
     """
-    return context_independence_of(Language.read(meanings, messages, eos))
+    return context_independence_of(Tally.read(meanings, messages, eos))
 
 
 def concept_best_matching(meanings: Any, messages: Any, eos: int | None = None) -> float:
@@ -36,7 +36,7 @@ def concept_best_matching(meanings: Any, messages: Any, eos: int | None = None) 
     >>> concept_best_matching([[0, 0], [0, 1], [1, 0], [1, 1]], [[5, 7], [8, 5], [7, 6], [6, 8]])
     1.0
     """
-    return concept_best_matching_of(Language.read(meanings, messages, eos))
+    return concept_best_matching_of(Tally.read(meanings, messages, eos))
 
 
 def tree_reconstruction_error(meanings: Any, messages: Any, eos: int | None = None) -> float:
@@ -46,10 +46,10 @@ def tree_reconstruction_error(meanings: Any, messages: Any, eos: int | None = No
     >>> round(tree_reconstruction_error([[0, 0], [0, 1], [1, 0], [1, 1]], exclusive_or), 6)
     0.5
     """
-    return tree_reconstruction_error_of(Language.read(meanings, messages, eos))
+    return tree_reconstruction_error_of(Tally.read(meanings, messages, eos))
 
 
-def conflict_count_of(language: Language) -> float:
+def conflict_count_of(language: Tally) -> float:
     concepts, words, counts = language.concepts, language.words, language.counts
     if concepts.shape != words.shape:
         return nan
@@ -61,7 +61,7 @@ def conflict_count_of(language: Language) -> float:
     return float(counts.sum() * len(agreed) - _best_matching(agreed))
 
 
-def context_independence_of(language: Language) -> float:
+def context_independence_of(language: Tally) -> float:
     table = _concepts_by_symbols(language)
     if not table.size:
         return nan
@@ -71,7 +71,7 @@ def context_independence_of(language: Language) -> float:
     return float(np.mean(table.max(axis=1) ** 2 / margins))
 
 
-def concept_best_matching_of(language: Language) -> float:
+def concept_best_matching_of(language: Tally) -> float:
     if not len(language.counts):
         return nan
     lengths = language.lengths[language.message_index]
@@ -79,7 +79,7 @@ def concept_best_matching_of(language: Language) -> float:
     return float(_best_matching(_concepts_by_symbols(language)) / most)
 
 
-def tree_reconstruction_error_of(language: Language) -> float:
+def tree_reconstruction_error_of(language: Tally) -> float:
     """‖Y‖² − ‖projection of Y onto X‖² per row, for one-hot concepts X and messages Y."""
     concepts, words, counts = language.concepts, language.words, language.counts
     if not words.size:
@@ -94,7 +94,7 @@ def tree_reconstruction_error_of(language: Language) -> float:
     return float(error) if error > 1e-10 else 0.0
 
 
-def _concepts_by_symbols(language: Language) -> np.ndarray:
+def _concepts_by_symbols(language: Tally) -> np.ndarray:
     """(C, V): how often each symbol occurs, at any position, in the messages for each concept."""
     return cooccurrence(language.concepts, language.words, language.counts)[:, END + 1 :]
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from compolab.metrics.information import entropy
-from compolab.metrics.language import Language
+from compolab.metrics.tally import Tally
 
 
 def posdis(meanings: Any, messages: Any, eos: int | None = None) -> float:
@@ -17,7 +17,7 @@ def posdis(meanings: Any, messages: Any, eos: int | None = None) -> float:
     >>> posdis([[0, 0], [0, 1], [1, 0], [1, 1]], [[1, 1], [1, 2], [2, 1], [2, 2]])
     1.0
     """
-    return posdis_of(Language.read(meanings, messages, eos))
+    return posdis_of(Tally.read(meanings, messages, eos))
 
 
 def bosdis(meanings: Any, messages: Any, eos: int | None = None) -> float:
@@ -26,20 +26,20 @@ def bosdis(meanings: Any, messages: Any, eos: int | None = None) -> float:
     >>> bosdis([[0, 0], [0, 1], [1, 0], [1, 1]], [[5, 7], [8, 5], [7, 6], [6, 8]])
     1.0
     """
-    return bosdis_of(Language.read(meanings, messages, eos))
+    return bosdis_of(Tally.read(meanings, messages, eos))
 
 
-def posdis_of(language: Language) -> float:
+def posdis_of(language: Tally) -> float:
     return _mean_gap(language, language.words.T)
 
 
-def bosdis_of(language: Language) -> float:
+def bosdis_of(language: Tally) -> float:
     positions = np.ascontiguousarray(language.words.T)
     codes = range(1, len(language.symbols) + 1)
     return _mean_gap(language, ((positions == code).sum(axis=0) for code in codes))
 
 
-def _mean_gap(language: Language, parts: Iterable[np.ndarray]) -> float:
+def _mean_gap(language: Tally, parts: Iterable[np.ndarray]) -> float:
     """The mean over non-constant (R,) parts of (best − second best I(part; attribute)) ÷ H."""
     counts, attributes = language.counts, language.concepts.T
     if len(attributes) < 2:

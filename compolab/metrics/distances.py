@@ -10,7 +10,7 @@ from rapidfuzz.distance import Levenshtein
 from rapidfuzz.process import cdist
 
 from compolab.errors import InputError
-from compolab.metrics.language import END, Language
+from compolab.metrics.tally import END, Tally
 
 DistanceFunction = Callable[[np.ndarray, np.ndarray], float]
 MAX_CUSTOM_ITEMS = 5_000
@@ -58,7 +58,7 @@ class Distance:
         return replace(self, items=np.asfortranarray(self.items[index]))
 
 
-def between_meanings(language: Language, kind: MeaningDistance) -> Distance:
+def between_meanings(language: Tally, kind: MeaningDistance) -> Distance:
     """A distance over the language's M distinct meanings."""
     if isinstance(kind, Scales):
         return _scaled(language.values[language.meanings], kind)
@@ -69,7 +69,7 @@ def between_meanings(language: Language, kind: MeaningDistance) -> Distance:
     raise InputError(f"meaning_distance must be 'hamming' or a function, not {kind!r}")
 
 
-def between_messages(language: Language, kind: str | DistanceFunction) -> Distance:
+def between_messages(language: Tally, kind: str | DistanceFunction) -> Distance:
     """A distance over the language's S distinct messages."""
     messages = language.messages
     if callable(kind):
@@ -85,7 +85,7 @@ def between_messages(language: Language, kind: str | DistanceFunction) -> Distan
     return _edit_over_length(language, np.add if kind == "normalized_edit" else _twice_the_longer)
 
 
-def edit_is_hamming(language: Language) -> bool:
+def edit_is_hamming(language: Tally) -> bool:
     """A shift costs two edits, so it never pays if all messages have one length, at most 2."""
     return language.messages.shape[1] <= 2 and bool((language.messages != END).all())
 
@@ -115,7 +115,7 @@ def _edit(messages: np.ndarray) -> Distance:
     return Distance(text.astype(object), compare, np.arange(width + 1))
 
 
-def _edit_over_length(language: Language, twice_the_length: Callable[..., np.ndarray]) -> Distance:
+def _edit_over_length(language: Tally, twice_the_length: Callable[..., np.ndarray]) -> Distance:
     """Edit distance ÷ a length of the pair. A code holds the edits and twice that length."""
     edit, lengths = _edit(language.messages), language.lengths
     doubled = np.arange(2 * language.messages.shape[1] + 1)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from compolab.metrics.counting import tally
-from compolab.metrics.language import Language
+from compolab.metrics.tally import Tally
 
 
 def message_entropy(messages: Any, eos: int | None = None) -> float:
@@ -15,7 +15,7 @@ def message_entropy(messages: Any, eos: int | None = None) -> float:
     >>> message_entropy([[1, 0, 4], [1, 0, 5], [2, 2, 0], [2, 2, 0]], eos=0)
     1.0
     """
-    return message_entropy_of(Language.of_messages(messages, eos))
+    return message_entropy_of(Tally.of_messages(messages, eos))
 
 
 def mutual_information(meanings: Any, messages: Any, eos: int | None = None) -> float:
@@ -24,7 +24,7 @@ def mutual_information(meanings: Any, messages: Any, eos: int | None = None) -> 
     >>> mutual_information([0, 1, 2, 3], [7, 7, 8, 8])
     1.0
     """
-    return mutual_information_of(Language.read(meanings, messages, eos))
+    return mutual_information_of(Tally.read(meanings, messages, eos))
 
 
 def adjusted_mutual_information(meanings: Any, messages: Any, eos: int | None = None) -> float:
@@ -33,7 +33,7 @@ def adjusted_mutual_information(meanings: Any, messages: Any, eos: int | None = 
     >>> adjusted_mutual_information([0, 0, 1, 1], [7, 7, 8, 8])
     1.0
     """
-    return adjusted_mutual_information_of(Language.read(meanings, messages, eos))
+    return adjusted_mutual_information_of(Tally.read(meanings, messages, eos))
 
 
 def entropy(keys: np.ndarray, counts: np.ndarray) -> float:
@@ -45,16 +45,16 @@ def entropy(keys: np.ndarray, counts: np.ndarray) -> float:
     return abs(float(shares @ np.log2(shares)))
 
 
-def message_entropy_of(language: Language) -> float:
+def message_entropy_of(language: Tally) -> float:
     return entropy(language.message_index, language.counts)
 
 
-def mutual_information_of(language: Language) -> float:
+def mutual_information_of(language: Tally) -> float:
     joint = entropy(np.arange(len(language.counts)), language.counts)
     return max(_summed_entropies(language) - joint, 0.0)
 
 
-def adjusted_mutual_information_of(language: Language) -> float:
+def adjusted_mutual_information_of(language: Tally) -> float:
     sizes = {len(language.meanings), len(language.messages)}
     if sizes in ({1}, {language.counts.sum()}):
         return nan  # Every shuffle is as good as can be, so the ratio is 0 ÷ 0.
@@ -66,7 +66,7 @@ def adjusted_mutual_information_of(language: Language) -> float:
     return min((mutual_information_of(language) - expected) / (best - expected), 1.0)
 
 
-def _summed_entropies(language: Language) -> float:
+def _summed_entropies(language: Tally) -> float:
     return entropy(language.meaning_index, language.counts) + message_entropy_of(language)
 
 

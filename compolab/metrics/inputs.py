@@ -13,6 +13,20 @@ _SUM_TOLERANCE = 0.02
 _PASS_ATTRIBUTES = "pass a row of integer attribute values per object, such as its labels"
 
 
+class Messages(list[np.ndarray]):
+    """What a user's metric gets: N arrays of symbol ids, each cut before its EOS.
+
+    NumPy reads it as one (N, L) array, with -1 after the end of the shorter messages.
+
+    >>> np.asarray(Messages([np.array([4, 2]), np.array([3])])).tolist()
+    [[4, 2], [3, -1]]
+    """
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        ids, spoken = _pad(self)
+        return np.where(spoken, ids, -1).astype(dtype or np.int64)
+
+
 def read_meanings(meanings: Any) -> np.ndarray:
     """(N, A) int64, from (N,) or (N, A) values, (N, A, V) one-hots or joined float one-hots."""
     array = _numbers(meanings, "meanings")
@@ -104,6 +118,8 @@ def as_array(data: Any) -> np.ndarray | None:
         data = data.detach().cpu()
         # NumPy has no bfloat16.
         return (data.float() if "bfloat" in str(data.dtype) else data).numpy()
+    if isinstance(data, Messages):  # Its padding is no symbol.
+        data = list(data)
     if isinstance(data, list | tuple) and data and hasattr(data[0], "detach"):
         data = [as_array(row) for row in data]
     try:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from compolab.metrics.information import entropy
-from compolab.metrics.language import Language
+from compolab.metrics.tally import Tally
 
 
 def mean_length(messages: Any, eos: int | None = None) -> float:
@@ -16,7 +16,7 @@ def mean_length(messages: Any, eos: int | None = None) -> float:
     >>> mean_length([[1, 0, 4], [2, 2, 0]], eos=0)
     1.5
     """
-    return mean_length_of(Language.of_messages(messages, eos))
+    return mean_length_of(Tally.of_messages(messages, eos))
 
 
 def length_entropy(messages: Any, eos: int | None = None) -> float:
@@ -25,7 +25,7 @@ def length_entropy(messages: Any, eos: int | None = None) -> float:
     >>> length_entropy([[1], [2], [1, 1], [1, 2]])
     1.0
     """
-    return length_entropy_of(Language.of_messages(messages, eos))
+    return length_entropy_of(Tally.of_messages(messages, eos))
 
 
 def relative_length(meanings: Any, messages: Any, eos: int | None = None) -> float:
@@ -36,20 +36,20 @@ def relative_length(meanings: Any, messages: Any, eos: int | None = None) -> flo
     >>> relative_length([0, 0, 0, 1], [[5], [5], [5], [6, 7, 8]])
     0.75
     """
-    language = Language.read(meanings, messages, eos)
+    language = Tally.read(meanings, messages, eos)
     return relative_lengths(language, language.permutations(0, seed=0))[0]
 
 
-def mean_length_of(language: Language) -> float:
+def mean_length_of(language: Tally) -> float:
     lengths, counts = language.lengths[language.message_index], language.counts
     return float(counts @ lengths / counts.sum()) if len(counts) else nan
 
 
-def length_entropy_of(language: Language) -> float:
+def length_entropy_of(language: Tally) -> float:
     return entropy(language.lengths[language.message_index], language.counts)
 
 
-def relative_lengths(language: Language, permutations: Iterator[np.ndarray]) -> list[float]:
+def relative_lengths(language: Tally, permutations: Iterator[np.ndarray]) -> list[float]:
     """The score under each permutation, in which a meaning keeps its own frequency."""
     if not language.lengths.any():
         return [nan]

@@ -16,10 +16,10 @@ from compolab.metrics import (
     topographic,
     variation,
 )
-from compolab.metrics.language import Language
+from compolab.metrics.tally import Tally
 
 Scores = Callable[..., list[float]]
-"""From a `Language`, (M,) permutations of its meanings and options, to the score under each."""
+"""From a `Tally`, (M,) permutations of its meanings and options, to the score under each."""
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,11 @@ class Metric:
     on_commonest: bool = False
     """Whether logs and `measure` give it one row per meaning, with its commonest message."""
 
+    def __call__(self, meanings: Any, messages: Any) -> float:
+        return self.run(Tally.read(meanings, messages))[0]
+
     def run(
-        self, language: Language, permutations: int = 0, seed: int = 0, **options: Any
+        self, language: Tally, permutations: int = 0, seed: int = 0, **options: Any
     ) -> list[float]:
         """The language's own score, and then its scores under random permutations."""
         language = language.commonest() if self.on_commonest else language
@@ -43,13 +46,13 @@ class Metric:
 
 
 def _each(score: Callable[..., float]) -> Scores:
-    def scores(language: Language, orders: Iterator[np.ndarray], **options: Any) -> list[float]:
+    def scores(language: Tally, orders: Iterator[np.ndarray], **options: Any) -> list[float]:
         return [score(language.relabelled(order), **options) for order in orders]
 
     return scores
 
 
-def _once(score: Callable[[Language], float]) -> Scores:
+def _once(score: Callable[[Tally], float]) -> Scores:
     """For a metric that doesn't look inside a meaning, so that no permutation changes it."""
     return lambda language, _orders: [score(language)] * 2
 

@@ -11,7 +11,7 @@ import numpy as np
 from compolab.errors import InputError
 from compolab.metrics.counting import renumber
 from compolab.metrics.inputs import read_messages
-from compolab.metrics.language import END, Language
+from compolab.metrics.tally import END, Tally
 from compolab.metrics.topographic import topsims
 
 # Rounding must not turn two equal entropies into a rise.
@@ -28,7 +28,7 @@ def segment(
     """
     rows = len(read_messages(messages, eos)[0])
     # With a meaning of its own for each row, the language keeps the rows and their order.
-    language = Language.read(np.arange(rows), messages, eos)
+    language = Tally.read(np.arange(rows), messages, eos)
     ids = [END, *language.symbols.tolist()]
     distinct = [
         [tuple(ids[code] for code in part) for part in parts]
@@ -46,12 +46,12 @@ def segment_topsim(
     >>> segment_topsim(grid, [[1, 2, 5], [1, 2, 6], [3, 4, 5], [3, 4, 6]])
     1.0
     """
-    language = Language.read(meanings, messages, eos)
+    language = Tally.read(meanings, messages, eos)
     return segment_topsims(language, language.permutations(0, seed=0), threshold, **options)[0]
 
 
 def segment_topsims(
-    language: Language, permutations: Iterator[np.ndarray], threshold: float = 0.0, **options: Any
+    language: Tally, permutations: Iterator[np.ndarray], threshold: float = 0.0, **options: Any
 ) -> list[float]:
     segments = _segments(language, threshold)
     codes: dict[tuple[int, ...], int] = {}
@@ -62,7 +62,7 @@ def segment_topsims(
     return topsims(segmented, permutations, **options)
 
 
-def _segments(language: Language, threshold: float) -> list[list[tuple[int, ...]]]:
+def _segments(language: Tally, threshold: float) -> list[list[tuple[int, ...]]]:
     """The segments of each of the S distinct messages, as tuples of codes."""
     if not isinstance(threshold, Real) or not threshold >= 0:
         raise InputError(f"threshold must be a number of bits, 0 or more, not {threshold!r}")

@@ -1,6 +1,8 @@
 """The metrics that a run logs, from one reading of its language."""
 
+import traceback
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,9 +10,10 @@ import numpy as np
 from compolab.errors import InputError
 from compolab.metrics import registry
 from compolab.metrics.distances import between_meanings, between_messages, edit_is_hamming
-from compolab.metrics.inputs import read_meanings, read_messages
-from compolab.metrics.language import Language
+from compolab.metrics.inputs import Messages, as_array, read_meanings, read_messages
 from compolab.metrics.pairs import count_pairs
+from compolab.metrics.tally import Tally
+from compolab.plugins import Plugin, is_users, load_plugin
 
 OwnMetric = Callable[[np.ndarray, list[np.ndarray]], float]
 """A user's function of (N, A) meanings and N messages, each an array of ids cut at its end."""
@@ -27,6 +30,17 @@ LOGGED = (
     "entropy",
 )
 _LOG_FIELDS = ("mode", "epoch", "loss")
+
+
+def load_metrics(names: Iterable[str]) -> list[Plugin]:
+    """The plugins that `--metric` names. If we use the name too, `mine:name` becomes mine_name."""
+    plugins = []
+    for name in dict.fromkeys(names):
+        plugin = load_plugin("metric", name, registry.METRICS)
+        if is_users(name) and plugin.name in (*registry.METRICS, *_LOG_FIELDS):
+            plugin = replace(plugin, name=name.rpartition(".")[2].replace(":", "_"))
+        plugins.append(plugin)
+    return plugins
 
 
 def choose_metrics(choice: Choice) -> Chosen:
@@ -50,11 +64,11 @@ def language_metrics(
 ) -> dict[str, float]:
     """Each of the chosen metrics by its key, or else each of `LOGGED`."""
     metrics = choose_metrics(LOGGED) if metrics is None else metrics
-    language = Language.read(meanings, messages, eos)
+    language = Tally.read(meanings, messages, eos)
     scores = _both_topsims(language, metrics)
     for name, metric in metrics.items():
         if not isinstance(metric, registry.Metric):
-            scores[name] = _own_score(name, metric, meanings, messages, eos)
+            scores[name] = own_score(name, metric, meanings, messages, eos)
         elif name not in scores:
             scores[name] = metric.run(language)[0]
     return {name: scores[name] for name in metrics}
@@ -67,7 +81,7 @@ def _name(metric: str | OwnMetric) -> str:
     return name or repr(metric)
 
 
-def _both_topsims(language: Language, metrics: Chosen) -> dict[str, float]:
+def _both_topsims(language: Tally, metrics: Chosen) -> dict[str, float]:
     """Topsim is the slowest metric, and its two forms can share one pass over the pairs."""
     names = ("topsim", "topsim_hamming")
     if any(metrics.get(name) is not registry.METRICS[name] for name in names):
@@ -82,14 +96,21 @@ def _both_topsims(language: Language, metrics: Chosen) -> dict[str, float]:
     return {"topsim": pairs[0].spearman(), "topsim_hamming": pairs[-1].spearman()}
 
 
-def _own_score(
-    name: str, metric: OwnMetric, meanings: Any, messages: Any, eos: int | None
-) -> float:
+def own_score(name: str, metric: OwnMetric, meanings: Any, messages: Any, eos: int | None) -> float:
+    """Call a user's metric on copies of the rows, so that it can't change what the others get."""
     ids, spoken = read_messages(messages, eos)
-    cut = [row[mask] for row, mask in zip(ids, spoken, strict=True)]
-    score = metric(read_meanings(meanings).copy(), cut)
+    cut = Messages(row[mask] for row, mask in zip(ids, spoken, strict=True))
+    attributes = read_meanings(meanings).copy()
     try:
-        return float(score)
-    except (TypeError, ValueError):
+        score = metric(attributes, cut)
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[1:2]
+        where = "".join(f" at {frame.filename}, line {frame.lineno}" for frame in place)
+        raise InputError(
+            f"the metric {name}(meanings, messages) failed{where}: {type(error).__name__}: {error}"
+        ) from error
+    number = as_array(score)
+    if number is None or number.size != 1 or number.dtype.kind not in "biuf":
         kind = type(score).__name__
-        raise InputError(f"the metric {name!r} must return one number, not a {kind}") from None
+        raise InputError(f"the metric {name!r} must return one number, not a {kind}")
+    return float(number.item())

@@ -14,8 +14,8 @@ from compolab.metrics.distances import (
     between_messages,
 )
 from compolab.metrics.inputs import check_count
-from compolab.metrics.language import Language
 from compolab.metrics.pairs import PairCounts, correlate_all, count_pairs
+from compolab.metrics.tally import Tally
 
 _CORRELATIONS = {"spearman": PairCounts.spearman, "pearson": PairCounts.pearson}
 # So many permutations share one pass over the message distances.
@@ -47,21 +47,21 @@ def topsim(
     >>> topsim([[0, 0], [0, 1], [1, 0], [1, 1]], [[5, 7], [5, 8], [6, 7], [6, 8]])
     1.0
     """
-    language = sampled(Language.read(meanings, messages, eos), max_rows, seed)
+    language = sampled(Tally.read(meanings, messages, eos), max_rows, seed)
     unchanged = language.permutations(0, seed)
     return topsims(
         language, unchanged, message_distance, meaning_distance, correlation, self_pairs
     )[0]
 
 
-def sampled(language: Language, max_rows: int | None, seed: int) -> Language:
+def sampled(language: Tally, max_rows: int | None, seed: int) -> Tally:
     if max_rows is None:
         return language
     return language.sample(check_count("max_rows", max_rows, 2), check_count("seed", seed, 0))
 
 
 def topsims(
-    language: Language,
+    language: Tally,
     permutations: Iterator[np.ndarray],
     message_distance: str | DistanceFunction = "edit",
     meaning_distance: MeaningDistance = "hamming",

@@ -13,7 +13,7 @@ import numpy as np
 
 from compolab.metrics.counting import cooccurrence, renumber
 from compolab.metrics.inputs import check_count
-from compolab.metrics.language import Language
+from compolab.metrics.tally import Tally
 
 
 def synonymy(
@@ -26,7 +26,7 @@ def synonymy(
     >>> synonymy([0, 0, 1, 1], [[1], [2], [3], [3]], vocab_size=4)
     0.25
     """
-    return synonymy_of(Language.read(meanings, messages, eos), vocab_size)
+    return synonymy_of(Tally.read(meanings, messages, eos), vocab_size)
 
 
 def word_order_freedom(
@@ -37,7 +37,7 @@ def word_order_freedom(
     >>> word_order_freedom([0, 0, 1, 1], [[1, 1], [1, 2], [1, 2], [2, 2]])
     0.5
     """
-    return word_order_freedom_of(Language.read(meanings, messages, eos), vocab_size)
+    return word_order_freedom_of(Tally.read(meanings, messages, eos), vocab_size)
 
 
 def homonymy(meanings: Any, messages: Any, eos: int | None = None) -> float:
@@ -46,7 +46,7 @@ def homonymy(meanings: Any, messages: Any, eos: int | None = None) -> float:
     >>> homonymy([0, 1, 2, 3], [[7], [7], [8], [8]])
     0.5
     """
-    return homonymy_of(Language.read(meanings, messages, eos))
+    return homonymy_of(Tally.read(meanings, messages, eos))
 
 
 def entanglement(meanings: Any, messages: Any, eos: int | None = None) -> float:
@@ -56,20 +56,20 @@ def entanglement(meanings: Any, messages: Any, eos: int | None = None) -> float:
     >>> entanglement(grid, grid), entanglement(grid, [[0], [1], [2], [3]])
     (0.0, 1.0)
     """
-    return entanglement_of(Language.read(meanings, messages, eos))
+    return entanglement_of(Tally.read(meanings, messages, eos))
 
 
-def synonymy_of(language: Language, vocab_size: int | None = None) -> float:
+def synonymy_of(language: Tally, vocab_size: int | None = None) -> float:
     bits = [values.min(axis=0).mean() for values in _symbol_entropies(language)]
     return fmean(bits) / _most_bits(language, vocab_size) if bits else nan
 
 
-def word_order_freedom_of(language: Language, vocab_size: int | None = None) -> float:
+def word_order_freedom_of(language: Tally, vocab_size: int | None = None) -> float:
     bits = [values.mean(axis=1).min() for values in _symbol_entropies(language)]
     return fmean(bits) / _most_bits(language, vocab_size) if bits else nan
 
 
-def homonymy_of(language: Language) -> float:
+def homonymy_of(language: Tally) -> float:
     shares = [
         min(_entropies(table.T).mean() for table in tables) / log2(len(tables[0]))
         for tables in _symbol_shares(language)
@@ -77,7 +77,7 @@ def homonymy_of(language: Language) -> float:
     return fmean(shares) if shares else nan
 
 
-def entanglement_of(language: Language) -> float:
+def entanglement_of(language: Tally) -> float:
     profiles = [values.mean(axis=1) for values in _symbol_entropies(language)]
     overlaps = [
         1 - abs(this - that).max() / most if (most := max(this.max(), that.max())) else 1.0
@@ -86,7 +86,7 @@ def entanglement_of(language: Language) -> float:
     return fmean(overlaps) if overlaps else nan
 
 
-def _symbol_shares(language: Language) -> list[list[np.ndarray]]:
+def _symbol_shares(language: Tally) -> list[list[np.ndarray]]:
     """For each attribute and each position, the (values, symbols) table of P(symbol | value)."""
     concepts, counts = language.concepts, language.counts
     positions = [renumber(symbols)[1] for symbols in language.words.T if np.ptp(symbols)]
@@ -98,7 +98,7 @@ def _symbol_shares(language: Language) -> list[list[np.ndarray]]:
     return [[table[low : high + 1] for table in tables] for low, high in spans if high > low]
 
 
-def _symbol_entropies(language: Language) -> list[np.ndarray]:
+def _symbol_entropies(language: Tally) -> list[np.ndarray]:
     """For each attribute, H(symbol | value) as (positions, values)."""
     return [np.stack(list(map(_entropies, tables))) for tables in _symbol_shares(language)]
 
@@ -109,6 +109,6 @@ def _entropies(weights: np.ndarray) -> np.ndarray:
     return abs((shares * np.log2(np.where(shares > 0, shares, 1))).sum(axis=1))
 
 
-def _most_bits(language: Language, vocab_size: int | None) -> float:
+def _most_bits(language: Tally, vocab_size: int | None) -> float:
     used = len(renumber(language.messages)[0])
     return log2(used if vocab_size is None else check_count("vocab_size", vocab_size, used))

@@ -1,4 +1,4 @@
-"""A language reduced to its distinct rows: the form that every metric works on."""
+"""The table of counts that the metrics compute from: how often each meaning got each message."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ END = 0
 
 
 @dataclass(frozen=True, eq=False)
-class Language:
+class Tally:
     """R distinct pairs of one of M meanings and one of S messages, each with its count."""
 
     meanings: np.ndarray

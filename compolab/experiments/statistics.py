@@ -1,70 +1,66 @@
-"""Estimates over seeds, with 95% intervals. NaN marks an undefined value, and is left out."""
+"""Estimates over seeds, with 95% intervals and p-values. NaN marks an undefined value."""
 
 import math
-from collections.abc import Mapping
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-import scipy
+import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import stats
 
-RESAMPLES = 4000
-TAILS = (0.025, 0.975)
-# Of the sorted resamples. Reading between them is `np.quantile` at a fraction of its cost.
-_QUANTILES = np.linspace(0, 1, RESAMPLES)
+ALPHA = 0.05
+ROUNDING = 1e-9
+"""Values whose standard deviation is below this share of their mean count as equal."""
 
 
 class Estimate(NamedTuple):
-    """A value from `n` runs. What there are too few runs for is NaN."""
+    """A value from `n` runs, its interval, and the two-sided p-value for a true value of 0."""
 
     value: float
     low: float = math.nan
     high: float = math.nan
     n: int = 0
+    p: float = math.nan
+
+
+def mean_intervals(samples: ArrayLike) -> pd.DataFrame:
+    """An `Estimate` of the mean of each row of (T, N) samples, by Student's t. NaN is left out.
+
+    Equal values say nothing about the spread, and t would claim certainty from two of them. They
+    get no interval, and the p-value of the sign test.
+    """
+    rows = pd.DataFrame(np.asarray(samples, dtype=float))
+    mean, deviation, n = (
+        each.to_numpy() for each in (rows.mean(axis=1), rows.std(axis=1), rows.count(axis=1))
+    )
+    varies = deviation > ROUNDING * np.abs(mean)
+    error = np.where(varies, deviation, np.nan) / np.sqrt(n)
+    reach = stats.t.isf(ALPHA / 2, n - 1) * error
+    t_test = 2 * stats.t.sf(np.abs(mean) / error, n - 1)
+    sign_test = np.where(mean == 0, 1, 0.5 ** (n - 1.0))
+    p = np.select([n < 2, varies], [np.nan, t_test], sign_test)
+    return pd.DataFrame({"value": mean, "low": mean - reach, "high": mean + reach, "n": n, "p": p})
 
 
 def mean_interval(values: ArrayLike) -> Estimate:
-    """The mean of (N,) values and its percentile bootstrap interval, whatever their order."""
-    values = np.asarray(values, dtype=float)
-    values = np.sort(values[~np.isnan(values)])
-    n = len(values)
-    if n < 2:
-        return Estimate(float(values[0]) if n else math.nan, n=n)
-    # Counting from the least value keeps the interval of equal values free of rounding.
-    offsets = values - values[0]
-    means = np.sort(_resample_counts(n) @ offsets / n)
-    low, high = values[0] + np.interp(TAILS, _QUANTILES, means)
-    return Estimate(float(values[0] + offsets.mean()), float(low), float(high), n)
+    """`mean_intervals` for one sample of (N,) values."""
+    return Estimate(*next(mean_intervals(np.reshape(values, (1, -1))).itertuples(index=False)))
 
 
-def mean_intervals(samples: np.ndarray) -> np.ndarray:
-    """`mean_interval` of each row, to the precision of a figure: (T, N) -> (T, 3)."""
-    n = samples.shape[1]
-    if n < 2 or np.isnan(samples).any():
-        return np.array([mean_interval(values)[:3] for values in samples])
-    least = samples.min(axis=1, keepdims=True)
-    offsets = np.sort(samples, axis=1) - least
-    scale = np.maximum(offsets[:, -1:], np.finfo(float).tiny)
-    # Partitioning 32-bit numbers at one rank is several times faster than `np.quantile`.
-    sums = np.matmul(offsets / scale, _resample_counts(n).T, dtype=np.float32)
-    ranks = (round(tail * (RESAMPLES - 1)) for tail in TAILS)
-    ends = np.transpose([np.partition(sums, rank, axis=1)[:, rank] for rank in ranks])
-    return least + np.c_[offsets.mean(axis=1), ends * scale / n]
+def paired_difference(values: pd.Series, baseline: pd.Series) -> Estimate:
+    """The mean of value − baseline over the seeds that have both. Both are indexed by seed."""
+    return mean_interval(pd.Series(values, dtype=float) - pd.Series(baseline, dtype=float))
 
 
-@lru_cache(maxsize=16)
-def _resample_counts(n: int) -> np.ndarray:
-    """(RESAMPLES, n): how often each resample draws each value.
+def holm(p_values: ArrayLike) -> np.ndarray:
+    """Holm's correction of (M,) p-values for their number. NaN is no test, and stays NaN.
 
-    A report needs thousands of intervals. Sharing the draws makes each one a matrix product.
+    If no effect is real, some corrected value is below `ALPHA` with a chance of at most `ALPHA`.
     """
-    return np.random.default_rng(0).multinomial(n, np.full(n, 1 / n), RESAMPLES).astype(float)
-
-
-def paired_difference(values: Mapping[int, float], baseline: Mapping[int, float]) -> Estimate:
-    """The mean of value − baseline, over the seeds that have both."""
-    return mean_interval([value - baseline.get(seed, math.nan) for seed, value in values.items()])
+    p = pd.Series(np.asarray(p_values, dtype=float))
+    rising = p.dropna().sort_values()
+    corrected = (rising * np.arange(len(rising), 0, -1)).cummax().clip(upper=1)
+    return corrected.reindex(p.index).to_numpy()
 
 
 def mean_of_best(values: ArrayLike, scores: ArrayLike, count: int = 3) -> float:
@@ -75,19 +71,20 @@ def mean_of_best(values: ArrayLike, scores: ArrayLike, count: int = 3) -> float:
     return float(values[np.argsort(-scores, kind="stable")[:count]].mean())
 
 
-def spearman(x: ArrayLike, y: ArrayLike) -> tuple[Estimate, float]:
-    """Spearman's ρ of two (N,) samples, and its two-sided p-value.
+def spearman(x: ArrayLike, y: ArrayLike) -> Estimate:
+    """Spearman's ρ of two (N,) samples.
 
-    The interval is normal in artanh ρ, with Bonett and Wright's variance (1 + ρ²/2) / (N − 3).
+    The interval and the p-value take artanh ρ as normal, with Bonett and Wright's variance
+    (1 + ρ²/2) / (N − 3).
     """
     pairs = np.array([x, y], dtype=float)
     pairs = pairs[:, ~np.isnan(pairs).any(axis=0)]
     n = pairs.shape[1]
     if n < 4 or not np.ptp(pairs, axis=1).all():
-        return Estimate(math.nan, n=n), math.nan
-    rho, p = map(float, scipy.stats.spearmanr(*pairs))
+        return Estimate(math.nan, n=n)
+    rho = float(stats.spearmanr(*pairs).statistic)
     if math.isclose(abs(rho), 1):  # The formula would claim certainty, from however few runs.
-        return Estimate(rho, n=n), math.nan
-    spread = math.sqrt((1 + rho**2 / 2) / (n - 3))
-    low, high = np.tanh(scipy.stats.norm.ppf(TAILS, math.atanh(rho), spread))
-    return Estimate(rho, float(low), float(high), n), p
+        return Estimate(rho, n=n)
+    z, error = math.atanh(rho), math.sqrt((1 + rho**2 / 2) / (n - 3))
+    low, high = np.tanh(stats.norm.interval(1 - ALPHA, z, error))
+    return Estimate(rho, float(low), float(high), n, float(2 * stats.norm.sf(abs(z) / error)))

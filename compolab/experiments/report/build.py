@@ -41,7 +41,6 @@ WRITTEN = ".figures"
 MOST_SERIES = 24
 MOST_LANGUAGES = 120
 MOST_OTHER_METRICS = 20
-FEW_SEEDS = 10
 MANY_CELLS = 24
 
 T = TypeVar("T")
@@ -214,8 +213,6 @@ def _warnings(view: View) -> list[str]:
         warnings.append("No finished run logged a number. The game must print JSON lines.")
     elif counts and max(counts) == 1:
         warnings.append("With one seed to a cell there are no intervals.")
-    elif counts and min(counts) < FEW_SEEDS:
-        warnings.append(f"With under {FEW_SEEDS} seeds in a cell, its intervals are too narrow.")
     if len(view.series) > MOST_SERIES:
         warnings.append(
             f"Figures by {view.x} show the first {MOST_SERIES} of {len(view.series)} combinations"

@@ -65,8 +65,8 @@ def _summary(view: View, states: Sequence[str]) -> Iterator[tuple[Cell, list[Fie
         baseline = view.baseline_of(cell)
         for metric in view.study.metrics:
             mean = view.mean(cell, metric)
-            row: list[Field] = [metric, *mean, len(cell.finished) - mean.n]
+            row: list[Field] = [metric, *mean[:4], len(cell.finished) - mean.n]
             row += [cell.states[state] for state in states]
-            row += [baseline.label if baseline else "", *view.difference(cell, metric)]
+            row += [baseline.label if baseline else "", *view.difference(cell, metric)[:4]]
             row += [view.mean_of_best(cell, metric)] if view.best_three else []
             yield cell, row

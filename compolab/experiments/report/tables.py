@@ -10,7 +10,7 @@ import numpy as np
 from compolab.experiments.report.document import Entry, Table
 from compolab.experiments.report.study import Cell
 from compolab.experiments.report.view import View
-from compolab.experiments.statistics import Estimate, spearman
+from compolab.experiments.statistics import ALPHA, Estimate, holm, spearman
 
 MISSING = "–"
 TRAINING_THRESHOLDS = (0.5, 0.7, 0.8, 0.95, 0.98)  # Those of the pressure paper's Table 1.
@@ -60,7 +60,7 @@ def means(view: View, metrics: Sequence[str]) -> Table:
             if view.best_three:
                 row.append(Entry(number(view.mean_of_best(cell, metric), digits[metric])))
         rows.append(row)
-    caption = "Means over finished seeds, with 95% bootstrap intervals."
+    caption = "Means over finished seeds, with 95% t intervals."
     if view.best_three:
         caption += (
             " Best three: the mean of the three seeds with the highest"
@@ -71,6 +71,8 @@ def means(view: View, metrics: Sequence[str]) -> Table:
 
 def differences(view: View, metrics: Sequence[str]) -> Table | None:
     digits = {metric: decimals(view.study.values(metric)) for metric in metrics}
+    found = {(cell, name): view.difference(cell, name) for cell in view.cells for name in metrics}
+    corrected = dict(zip(found, holm([each.p for each in found.values()]), strict=True))
     rows = []
     for cell in view.cells:
         baseline = view.baseline_of(cell)
@@ -80,16 +82,16 @@ def differences(view: View, metrics: Sequence[str]) -> Table | None:
         pairs = sum(result.seed in shared for result in cell.finished)
         row = [*option_entries(view, cell), Entry(str(pairs), "" if baseline else "no baseline")]
         for metric in metrics:
-            difference = view.difference(cell, metric)
+            difference = found[cell, metric]
             note = f"({pairs - difference.n} undefined)" if difference.n < pairs else ""
             entry = estimate_entry(difference, digits[metric], "+", note)
-            clear = difference.low > 0 or difference.high < 0
+            clear = corrected[cell, metric] < ALPHA
             row.append(entry._replace(emphasis="clear" if clear else ""))
         rows.append(row)
     alike = " and its other options alike" if len(view.baseline) < len(view.study.swept) else ""
     caption = (
         f"Differences from the baseline cell, with {view.describe(view.baseline)}{alike}, paired by"
-        " seed. Bold: the 95% interval excludes 0, with no correction for multiple comparisons."
+        " seed. Bold: p < 0.05 in a paired t-test, after Holm's correction over this table."
     )
     header = [*map(view.label, view.study.swept), "Pairs", *map(view.label, metrics)]
     return Table(caption, header, rows, len(view.study.swept)) if rows else None
@@ -104,7 +106,7 @@ def correlation_groups(view: View) -> dict[str, list[Cell]]:
     return groups
 
 
-def correlation_above(view: View, cells: list[Cell], threshold: float) -> tuple[Estimate, float]:
+def correlation_above(view: View, cells: list[Cell], threshold: float) -> Estimate:
     """Of test accuracy and compositionality, among runs that reach a training accuracy."""
     train, test, compositionality = (
         np.array([value for cell in cells for value in cell.values(metric)])
@@ -120,7 +122,8 @@ def correlations(view: View) -> Table | None:
     rows = []
     for label, cells in correlation_groups(view).items():
         for threshold in TRAINING_THRESHOLDS:
-            rho, p = correlation_above(view, cells, threshold)
+            rho = correlation_above(view, cells, threshold)
+            p = rho.p
             p_text = MISSING if math.isnan(p) else f"{p:.2g}"
             counts = map(Entry, (label, str(threshold), str(rho.n)))
             rows.append([*counts, estimate_entry(rho), Entry(p_text)])

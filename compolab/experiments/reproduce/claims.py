@@ -119,7 +119,7 @@ class Correlation:
 
 
 def correlation_without_pressure(view: View, among: Settings, threshold: float) -> Estimate:
-    return correlation_above(view, view.study.having(among | {"ct": "0"}), threshold)[0]
+    return correlation_above(view, view.study.having(among | {"ct": "0"}), threshold)
 
 
 Claim = Difference | Correlation

@@ -163,7 +163,7 @@ def sheet(experiment: Experiment, view: View, panels: list[Panel]) -> str:
     for panel in panels:
         for level in panel.levels:
             where = [view.study.dataset, panel.group, panel.x, level, panel.metric]
-            ours = [*panel.ours.get(level, ABSENT), panel.best_three.get(level, math.nan)]
+            ours = [*panel.ours.get(level, ABSENT)[:4], panel.best_three.get(level, math.nan)]
             rows.append(
                 [*where, *ours, experiment.dataset, *panel.published.get(level, ABSENT)[:3]]
             )

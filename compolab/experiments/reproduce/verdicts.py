@@ -163,6 +163,7 @@ def _claims_table(findings: list[Finding], departed: bool) -> Table:
 def _claims_sheet(view: View, findings: list[Finding]) -> str:
     header = "dataset claim measure verdict published ours ci_low ci_high n"
     rows: list[list[Field]] = [
-        [view.study.dataset, f.claim, f.measure, f.verdict, f.published, *f.ours] for f in findings
+        [view.study.dataset, f.claim, f.measure, f.verdict, f.published, *f.ours[:4]]
+        for f in findings
     ]
     return to_csv([header.split(), *rows])

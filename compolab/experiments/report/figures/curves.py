@@ -23,14 +23,14 @@ def learning(
     view: View, group: Sequence[Series], metrics: Sequence[str], name: str
 ) -> Picture | None:
     step_name = next((r.step_name for r in view.study.results if r.curves), "epoch").capitalize()
-    caption = "Learning curves: means over finished seeds, with 95% bootstrap intervals."
+    caption = "Learning curves: means over finished seeds, with 95% t intervals."
     return _curves(view, group, lambda r: r.curves, metrics, step_name, name, caption)
 
 
 def transmission(view: View, group: Sequence[Series], name: str) -> Picture | None:
     caption = (
         "New receivers learning from a frozen sender: each run's receivers are averaged, then the"
-        " seeds, with 95% bootstrap intervals."
+        " seeds, with 95% t intervals."
     )
     metrics, step_name = distinct(["acc", "acc_attr", view.accuracy]), "Updates of the new receiver"
     return _curves(view, group, lambda r: r.transmission, metrics, step_name, name, caption)
@@ -82,7 +82,7 @@ def _band(curves: list[Curve]) -> np.ndarray:
     """(4, T): steps, means, and the ends of their intervals."""
     steps, values = aligned(curves)
     shown = np.unique(np.linspace(0, len(steps) - 1, MOST_POINTS).round().astype(int))
-    return np.vstack([steps[shown], mean_intervals(values[:, shown].T).T])
+    return np.vstack([steps[shown], mean_intervals(values[:, shown].T).to_numpy().T[:3]])
 
 
 def _draw(ax: Axes, bands: dict[str, np.ndarray], lines: dict[str, dict[str, Any]]) -> None:

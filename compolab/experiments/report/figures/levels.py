@@ -55,7 +55,7 @@ def metrics(view: View, group: Sequence[Series], names: Sequence[str], name: str
     if view.best_three and rows:
         keys["mean of the best three seeds"] = style.key(style.INK, **_BEST)
     style.legend(figure, keys)
-    caption = "Top: means with 95% bootstrap intervals. Below: each seed, and their density."
+    caption = "Top: means with 95% t intervals. Below: each seed, and their density."
     return style.finish(view, figure, name, caption if rows else "Each cell's one seed.")
 
 

@@ -120,12 +120,12 @@ def _correlations(
 ) -> None:
     ax.axis("off")
     place: dict[str, Any] = {"transform": ax.transAxes, "va": "center"}
-    rho = tables.number(spearman(x, y)[0].value, 2)
+    rho = tables.number(spearman(x, y).value, 2)
     ax.text(0.5, 0.74 if chosen else 0.5, f"ρ = {rho}", ha="center", size=9, **place)
     colours = style.level_colours(view.levels)
     for line, (level, runs) in enumerate(chosen.items()):
         height = 0.52 - 0.14 * line
-        rho = tables.number(spearman(x[runs], y[runs])[0].value, 2)
+        rho = tables.number(spearman(x[runs], y[runs]).value, 2)
         ax.text(0.06, height, "●", color=colours[level], size=6.5, **place)
         ax.text(0.18, height, view.value_label(level)[:8], color=style.GREY, size=6.5, **place)
         ax.text(0.94, height, rho, ha="right", size=6.5, **place)
@@ -167,7 +167,7 @@ def generalisation(view: View, group: Sequence[Series], name: str) -> Picture | 
 
 def _correlations_by_threshold(view: View) -> dict[str, list[Estimate]]:
     rhos = {
-        label: [tables.correlation_above(view, cells, t)[0] for t in tables.TRAINING_THRESHOLDS]
+        label: [tables.correlation_above(view, cells, t) for t in tables.TRAINING_THRESHOLDS]
         for label, cells in tables.correlation_groups(view).items()
     }
     return {label: row for label, row in rhos.items() if not np.isnan([e.value for e in row]).all()}

@@ -189,7 +189,7 @@ def draw_estimates(
         return
     place = positions(levels)
     x = np.array([place[level] for level in estimates], dtype=float)
-    value, low, high, _ = np.array(list(estimates.values())).T
+    value, low, high, *_ = np.array(list(estimates.values())).T
     style = {"marker": "o", "color": colour} | style
     if is_numeric(levels) and np.count_nonzero(~np.isnan(value)) > 1:
         ax.fill_between(x, low, high, color=colour, alpha=0.16, linewidth=0)

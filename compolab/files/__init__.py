@@ -1,1 +1,1 @@
-"""Files on disk: atomic writes, and the run folder with its migrations."""
+"""Files on disk: atomic writes, and the run folder with its format and migrations."""

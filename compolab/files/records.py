@@ -1,10 +1,10 @@
-"""Records of what a run used: digests of its input files and its game's source, and versions."""
+"""What a run used: digests of its input files and of the user's code, and package versions."""
 
-import ast
 import hashlib
 import platform
 import sys
-from collections.abc import Iterator, Mapping
+import sysconfig
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
@@ -14,14 +14,14 @@ from typing import Any
 import compolab
 
 SOURCE, DATA = "source", "dataset"
-"""Two keys of a run's inputs. The others are the names of options that name files."""
+"""Keys of a run's inputs, beside the names of source files and of options that name files.
+
+Format 2 has one digest, under SOURCE, for all source files.
+"""
 
 MAX_FOLDER_BYTES = 10**9
 _PACKAGES = ("torch", "numpy", "scipy", "egg")
-_OURS = [
-    Path(compolab.__file__).resolve().parents[1] / name
-    for name in ("callbacks", "channels", "compolab", "games", "losses")
-]
+_OURS = ("callbacks", "channels", "compolab", "games", "losses")
 
 
 @cache
@@ -33,14 +33,20 @@ def versions() -> dict[str, str]:
     return found
 
 
+def is_source(key: str) -> bool:
+    return key == SOURCE or key.endswith(".py")
+
+
 def input_name(key: str, options: Mapping[str, Any]) -> str:
-    """
-    >>> input_name("dataset", {"dataset": "my/images"}), input_name(SOURCE, {})
-    ('--dataset my/images', "the game's source")
+    """How a message names one of a run's inputs.
+
+    >>> input_name("dataset", {"dataset": "my/images"}), input_name("mine.py", {})
+    ('--dataset my/images', 'mine.py')
     """
     if isinstance(options.get(key), str):
         return f"--{key} {options[key]}"
-    return {SOURCE: "the game's source", DATA: "the game's data"}.get(key, f"the file of --{key}")
+    names = {SOURCE: "the game's source", DATA: "the game's data"}
+    return names.get(key, key if is_source(key) else f"the file of --{key}")
 
 
 def digest(*contents: bytes | memoryview) -> str:
@@ -61,47 +67,37 @@ def path_digest(path: Path) -> str:
     return digest(ascii([[name.as_posix() for name in names], marks]).encode())
 
 
-@cache  # A process goes on running the code that it imported, whatever is edited since.
+def source_digests(*files: str | None) -> dict[str, str]:
+    """A digest, by name, of each file of a user's game or plugins, and of their own modules.
+
+    Those are the modules imported so far from the same project. Libraries count by their version.
+    """
+    home = Path(compolab.__file__).parents[1]
+    ours = [home / name for name in _OURS]
+    libraries = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
+    digests = {}
+    for file in (Path(file).absolute() for file in files if file):
+        if not file.is_file() or any(map(file.is_relative_to, ours)):
+            continue
+        project = next(folder for folder in file.parents if not (folder / "__init__.py").exists())
+        not_own = [*ours, *libraries, project / "egg"]
+        for path in (file, *_imported_from(project)):
+            if path.parent == file.parent or not any(map(path.is_relative_to, not_own)):
+                digests[path.relative_to(project).as_posix()] = _source_digest(path)
+    return digests
+
+
 def source_digest(file: str | None) -> dict[str, str]:
-    """`{SOURCE: digest}` of a game's file and its own imports. Empty for a game of ours."""
-    if file is None or not Path(file).is_file() or _is_ours(start := Path(file).resolve()):
-        return {}
-    top = start
-    while (top.parent / "__init__.py").is_file():
-        top = top.parent
-    searched = {top.parent, *(Path(entry).resolve() for entry in sys.path)}
-    roots = [root for root in start.parents if root in searched]
-
-    sources, waiting = {}, [start]
-    while waiting:
-        if (path := waiting.pop()) not in sources:
-            sources[path] = path.read_bytes().replace(b"\r\n", b"\n")
-            imported = _imported_files(path, sources[path], roots)
-            waiting += [other for other in imported if _is_own(other, top)]
-    return {SOURCE: digest(*sorted(sources.values()))}
+    return source_digests(file)
 
 
-def _imported_files(path: Path, source: bytes, roots: list[Path]) -> Iterator[Path]:
-    with suppress(SyntaxError, ValueError):  # A module that is never really imported.
-        for node in ast.walk(ast.parse(source)):
-            if not isinstance(node, ast.Import | ast.ImportFrom):
-                continue
-            prefix, level = getattr(node, "module", None) or "", getattr(node, "level", 0)
-            for root in path.parents[level - 1 : level] if level else roots:
-                for alias in node.names:
-                    parts = f"{prefix}.{alias.name}".strip(".").split(".")
-                    for end in range(1, len(parts) + 1):
-                        stem = root.joinpath(*parts[:end])
-                        files = stem.with_suffix(".py"), stem / "__init__.py"
-                        yield from filter(Path.is_file, files)
+def _imported_from(folder: Path) -> list[Path]:
+    modules = (module for name, module in sys.modules.copy().items() if "_main__" not in name)
+    files = (str(getattr(module, "__dict__", {}).get("__file__")) for module in modules)
+    paths = (Path(file) for file in files if file.startswith(f"{folder}/") and is_source(file))
+    return sorted(filter(Path.is_file, paths))
 
 
-def _is_ours(path: Path) -> bool:
-    return any(map(path.is_relative_to, _OURS))
-
-
-def _is_own(path: Path, top: Path) -> bool:
-    """Whether a file is part of the game in the package `top`. Libraries count by version."""
-    if _is_ours(path) or "egg/core/" in path.as_posix():
-        return False
-    return path.is_relative_to(top) or not {"site-packages", "dist-packages"} & set(path.parts)
+@cache  # A process goes on running the code that it imported, even if the file is edited.
+def _source_digest(path: Path) -> str:
+    return digest(path.read_bytes().replace(b"\r\n", b"\n"))

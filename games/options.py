@@ -9,6 +9,8 @@ from games.flags import Presets, flag
 from games.kinds import cycle, matrix_file, positive, probability, share, weight, whole
 
 MAX_PRESSED_BATCH = 4096
+MAX_EXACT_MESSAGES = 10_000
+REINFORCE_BONUS = 0.05
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -181,10 +183,14 @@ class Options(PluginFlags, GenerationFlags, TrainingFlags, OutputFlags, MachineF
 class SenderOptions(Options):
     """Messages. These flags need a `games.Game`, whose sender has an estimator."""
 
-    estimator: str = flag("gumbel", ("gumbel", "reinforce"), "how the sender gets its gradient")
+    estimator: str = flag(
+        "gumbel", ("gumbel", "reinforce", "exact"), "how the sender gets its gradient"
+    )
     temperature: float = flag(1.0, positive, "of the Gumbel-Softmax")
     straight_through: float = flag(1.0, probability, "the share of updates with one-hot symbols")
-    entropy_bonus: float = flag(0.05, weight, "REINFORCE's reward for the sender's entropy")
+    entropy_bonus: float | None = flag(
+        None, weight, "the reward for the sender's entropy; 0.05 with REINFORCE, and else 0"
+    )
     eval_messages: str = flag("argmax", ("argmax", "sample"), "how evaluation chooses symbols")
     variable_length: bool = flag(False, bool, "symbol 0 ends a message")
     length_cost: float = flag(0.0, weight, "the loss for each symbol of such a message")
@@ -192,6 +198,15 @@ class SenderOptions(Options):
     kl_start: float = flag(0.0, weight, "the KL's weight at the first update")
     kl_updates: int = flag(0, whole(0), "how long it takes from there to --kl", metavar="UPDATES")
     noise_kl: float = flag(0.0, weight, "added to --kl, but not in the warm-up or a cycle's OFF")
+
+    @classmethod
+    def resolve(cls, given: Mapping[str, Any], defaults: Mapping[str, Any] | None = None) -> Self:
+        defaults = dict(cls.defaults(given.get("preset")) if defaults is None else defaults)
+        estimator = given.get("estimator", defaults["estimator"])
+        # A preset's bonus is tuned for the preset's estimator.
+        if defaults["entropy_bonus"] is None or estimator != defaults["estimator"]:
+            defaults["entropy_bonus"] = REINFORCE_BONUS if estimator == "reinforce" else 0.0
+        return super().resolve(given, defaults)
 
     @classmethod
     def implied(cls, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -204,3 +219,12 @@ class SenderOptions(Options):
             raise InputError("--length_cost needs --variable_length")
         if self.estimator == "reinforce" and self.batch_size < 2:
             raise InputError("--estimator reinforce needs --batch_size 2 or more for its baseline")
+        if (
+            self.estimator == "exact"
+            and self.vocab_size ** (self.max_len or 0) > MAX_EXACT_MESSAGES
+        ):
+            raise InputError(
+                f"--estimator exact takes up to {MAX_EXACT_MESSAGES:,} messages, and these are "
+                f"{self.vocab_size}^{self.max_len}: lower --vocab_size or --max_len, or use "
+                "--estimator gumbel"
+            )

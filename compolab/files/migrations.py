@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from compolab.errors import InputError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Kind = Literal["config", "checkpoint", "sweep", "jobs"]
 Stored = dict[str, Any]
@@ -77,6 +77,24 @@ def _sweep_from_1(sweep: Stored) -> Stored:
     return {"defaults": {"": {"preset": "quick"}}} | sweep
 
 
+def _options_from_2(options: Stored) -> Stored:
+    """A run's options, or the defaults that a sweep keeps."""
+    if options.get("estimator") == "gumbel":  # Only REINFORCE had an entropy bonus.
+        options = options | {"entropy_bonus": 0.0}
+    return options
+
+
+def _config_from_2(config: Stored) -> Stored:
+    if "input_shape" not in config:  # An EGG game's, which has only its options.
+        return config
+    return config | {"options": _options_from_2(config["options"])}
+
+
+def _sweep_from_2(sweep: Stored) -> Stored:
+    defaults = {preset: _options_from_2(kept) for preset, kept in sweep["defaults"].items()}
+    return sweep | {"defaults": defaults}
+
+
 def _renamed(values: Stored, prefixes: dict[str, str]) -> Stored:
     def rename(key: str) -> str:
         old = next(filter(key.startswith, prefixes), None)
@@ -87,4 +105,5 @@ def _renamed(values: Stored, prefixes: dict[str, str]) -> Stored:
 
 _STEPS: dict[int, dict[Kind, Callable[[Stored], Stored]]] = {
     1: {"config": _config_from_1, "checkpoint": _checkpoint_from_1, "sweep": _sweep_from_1},
+    2: {"config": _config_from_2, "sweep": _sweep_from_2},
 }

@@ -3,16 +3,22 @@
 Tensors lead with (R, B) in a stack of R runs, and with (B,) in a game of plain modules.
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
-from compolab.engine.messages import EOS
+from compolab.engine.messages import EOS, unfinished
+from compolab.errors import InputError
 from compolab.stacked.streams import Streams
-from compolab.stacked.symbols import gumbel, harden, log_softmax, relaxed_symbols
+from compolab.stacked.symbols import gumbel, harden, log_softmax, relaxed_symbols, softmax
+
+NEEDS_INDEPENDENT_SYMBOLS = (
+    "--estimator exact needs a sender that says all its symbols at once, and this one is "
+    "recurrent: use --estimator gumbel or reinforce"
+)
 
 
 class Message(NamedTuple):
@@ -28,8 +34,10 @@ class Message(NamedTuple):
     """(...,): of the symbols up to there, if they have no gradient of their own."""
 
 
-class Estimator(nn.Module, ABC):
+class Estimator(nn.Module):
     """Samples by the Gumbel-max trick, from each run's own random stream."""
+
+    entropy_bonus = 0.0
 
     def __init__(
         self, streams: Streams, variable_length: bool = False, samples_in_eval: bool = False
@@ -48,6 +56,10 @@ class Estimator(nn.Module, ABC):
     def sample(self, logits: Tensor, noise: Tensor | None = None) -> Message:
         """A message from logits (..., L, V). A sender that has drawn its `noise` passes it."""
         symbols = self.symbols(logits + (self.noise(logits.shape) if noise is None else noise))
+        return self.message(symbols, logits)
+
+    def message(self, symbols: Tensor, logits: Tensor) -> Message:
+        """With variable length, an EOS closes the symbols (..., L, V)."""
         if self.eos is None:
             return Message(symbols, logits)
         closing = torch.zeros_like(symbols[..., :1, :])
@@ -63,9 +75,18 @@ class Estimator(nn.Module, ABC):
         """From logits + g to symbols: (..., V) -> (..., V)."""
         return harden(scores)
 
-    @abstractmethod
     def surrogate(self, losses: Tensor, message: Message) -> Tensor:
-        """Equal to `losses` (..., B), with a gradient that estimates that of their expectation."""
+        """Equal to `losses` (..., B), with a gradient that estimates that of their expectation.
+
+        The gradient also has that of −`entropy_bonus` × the message's entropy.
+        """
+        if not (self.entropy_bonus and message.logits.requires_grad):
+            return losses
+        return _with_gradient_of(losses, -self.entropy_bonus * self.entropy(message))
+
+    def entropy(self, message: Message) -> Tensor:
+        """In nats, summed over the symbols up to the EOS: (..., B)."""
+        return _sum_until_eos(symbol_entropy(message.logits), message.lengths)
 
 
 class Gumbel(Estimator):
@@ -83,17 +104,30 @@ class Gumbel(Estimator):
         coin = self.streams.uniform("straight_through", one_per_run, peek)
         return relaxed_symbols(scores, self.temperature, hard=coin < self.straight_through)
 
-    def surrogate(self, losses: Tensor, message: Message) -> Tensor:
-        return losses
+
+class Exact(Gumbel):
+    """The `Game` averages its loss over all messages. See `exact.expected_loss`.
+
+    A straight-through message is still drawn, for the pressure and for other extra losses.
+    """
+
+    def sample(self, logits: Tensor, noise: Tensor | None = None) -> Message:
+        if noise is not None:
+            raise InputError(NEEDS_INDEPENDENT_SYMBOLS)
+        return super().sample(logits)
+
+    def entropy(self, message: Message) -> Tensor:
+        if message.lengths is None:
+            return super().entropy(message)
+        return (self.reaches(message)[..., :-1] * symbol_entropy(message.logits)).sum(-1)
+
+    def reaches(self, message: Message) -> Tensor:
+        """The probability that the sender says no EOS before each position: (..., B, L + 1)."""
+        return unfinished(pad(softmax(message.logits)[..., EOS], (0, 1), value=1.0))
 
 
 class Reinforce(Estimator):
-    """The score function, with a bonus for the mean entropy of a message's symbols.
-
-    An example's baseline is the mean loss of the others in its own run's batch.
-    """
-
-    entropy_bonus = 0.0
+    """The score function. An example's baseline is the mean loss of the others in its batch."""
 
     def sample(self, logits: Tensor, noise: Tensor | None = None) -> Message:
         message = super().sample(logits, noise)
@@ -106,13 +140,22 @@ class Reinforce(Estimator):
             return losses
         costs, n = losses.detach(), losses.shape[-1]
         advantage = (costs - costs.mean(-1, keepdim=True)) * (n / (n - 1))
-        extra = advantage * message.log_prob
-        if self.entropy_bonus:
-            log_p = log_softmax(message.logits)
-            entropy = _sum_until_eos(-(log_p.exp() * log_p).sum(-1), message.lengths)
-            n_symbols = log_p.shape[-2] if message.lengths is None else message.lengths
-            extra = extra - self.entropy_bonus * entropy / n_symbols
-        return losses + (extra - extra.detach())
+        return super().surrogate(_with_gradient_of(losses, advantage * message.log_prob), message)
+
+    def entropy(self, message: Message) -> Tensor:
+        """The mean over the symbols, as in EGG."""
+        n_symbols = message.logits.shape[-2] if message.lengths is None else message.lengths
+        return super().entropy(message) / n_symbols
+
+
+def symbol_entropy(logits: Tensor) -> Tensor:
+    """−Σ p log p, in nats: (..., V) -> (...)."""
+    log_p = log_softmax(logits)
+    return -(log_p.exp() * log_p).sum(-1)
+
+
+def _with_gradient_of(losses: Tensor, term: Tensor) -> Tensor:
+    return losses + (term - term.detach())
 
 
 def lengths_of(ids: Tensor) -> Tensor:

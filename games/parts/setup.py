@@ -6,7 +6,7 @@ from compolab.errors import InputError
 from compolab.stacked.layers import Rngs
 from compolab.stacked.streams import Streams
 from games.options import Options, SenderOptions
-from games.parts.estimators import Estimator, Gumbel, Reinforce
+from games.parts.estimators import Estimator, Exact, Gumbel, Reinforce
 from games.parts.tasks import Task
 
 
@@ -35,11 +35,10 @@ class Setup:
         options = self.options
         if not isinstance(options, SenderOptions):
             raise InputError("a game with an estimator needs options that subclass SenderOptions")
-        common = self.streams, options.variable_length, options.eval_messages == "sample"
-        if options.estimator == "reinforce":
-            reinforce = Reinforce(*common)
-            reinforce.entropy_bonus = options.entropy_bonus
-            return reinforce
-        gumbel = Gumbel(*common)
-        gumbel.temperature, gumbel.straight_through = options.temperature, options.straight_through
-        return gumbel
+        kind = {"gumbel": Gumbel, "reinforce": Reinforce, "exact": Exact}[options.estimator]
+        estimator = kind(self.streams, options.variable_length, options.eval_messages == "sample")
+        estimator.entropy_bonus = options.entropy_bonus or 0.0
+        if isinstance(estimator, Gumbel):
+            estimator.temperature = options.temperature
+            estimator.straight_through = 1.0 if kind is Exact else options.straight_through
+        return estimator

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from compolab.stacked.symbols import cross_entropy
+from compolab.stacked.symbols import cross_entropy, log_softmax
 from games.parts.objects import Objects
 
 
@@ -59,3 +59,12 @@ class NameAttributes:
         losses, right = cross_entropy(receiver_output.reshape(*labels.shape, -1), labels)
         scores = {"acc": right.all(-1).float(), "acc_attr": right.mean(-1, dtype=torch.float64)}
         return losses.sum(-1) if self.summed else losses.mean(-1), scores
+
+    def loss_table(self, answers: Tensor, labels: Tensor) -> Tensor:
+        """`loss` for each of M answers (..., M, ...) and B labels (..., B, A): (..., B, M)."""
+        logits = answers.reshape(*answers.shape[: labels.dim() - 1], labels.shape[-1], -1)
+        # A value that an attribute lacks has −∞, which a product with 0 would turn into NaN.
+        nats = -log_softmax(logits).clamp_min(-1e30).flatten(-2)
+        wanted = nats.new_zeros(*labels.shape, logits.shape[-1])
+        table = wanted.scatter_(-1, labels.unsqueeze(-1), 1.0).flatten(-2) @ nats.mT
+        return table if self.summed else table / labels.shape[-1]

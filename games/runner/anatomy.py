@@ -19,6 +19,7 @@ class Anatomy:
     optimizer: str
     eos: int | None
     has_hidden_state: bool
+    recurrent: bool
     kernel: str
     kernel_note: str | None
     """Why the convolutions aren't fused, if the user should know."""
@@ -61,6 +62,7 @@ def _examine(builder: Builder) -> Anatomy:
         optimizer=type(builder.optimizer(game, setup)).__name__.lower(),
         eos=parts.eos,
         has_hidden_state=parts.hidden_layer is not None,
+        recurrent=parts.stepwise,
         kernel=vision.kernel if vision else "torch",
         kernel_note=vision.kernel_note if vision else None,
     )

@@ -100,9 +100,8 @@ def _warn_of_unused_flags(options: SenderOptions, given: Sequence[str], updates:
         )
     if "kl_start" in given and not options.kl_updates:
         say("warning: --kl_start never applies, because --kl_updates is 0")
-    is_gumbel = options.estimator == "gumbel"
-    for name in ["entropy_bonus"] if is_gumbel else ["temperature", "straight_through"]:
-        if name in given:
+    for name in ("temperature", "straight_through"):
+        if name in given and options.estimator != "gumbel":
             say(f"warning: --{name} never applies, because --estimator is {options.estimator}")
 
 

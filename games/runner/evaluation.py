@@ -27,14 +27,17 @@ class ExtraScores(Callback):
     It also has the last epoch validated, whatever the trainer's frequency.
     """
 
-    def __init__(self, batches: Batches) -> None:
-        self.batches, self.run = batches, batches.run
+    def __init__(self, batches: Batches, noise: Any) -> None:
+        self.batches, self.run, self.noise = batches, batches.run, noise
         self.held_out: list[Trials] = []
         """Those behind the latest zero-shot accuracy."""
 
     def on_epoch_begin(self, epoch: int) -> None:
         if epoch == self.run.options.n_epochs:
             self.trainer.validation_freq = 1
+
+    def on_validation_begin(self, epoch: int) -> None:
+        self.trainer.game.sender.channel.noise = self.noise
 
     def on_validation_end(self, loss: float, logs: Interaction, epoch: int) -> None:
         batches, sender = self.batches, self.trainer.game.sender

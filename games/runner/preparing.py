@@ -6,7 +6,7 @@ import os
 import secrets
 import time
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +20,7 @@ from compolab.files.runs import RunFolder
 from compolab.stacked.grouping import Member
 from games.flags import parse_flags
 from games.options import Options
+from games.parts.estimators import NEEDS_INDEPENDENT_SYMBOLS
 from games.runner import resuming
 from games.runner.anatomy import examine
 from games.runner.building import Builder
@@ -77,7 +78,7 @@ def prepare(
     inherited = resuming.inherited(folder, spec, given, values["preset"])
     # "auto" asks for no particular value, so the folder's holds.
     explicit = {k: v for k, v in given.items() if v != "auto" or k not in inherited}
-    options = spec.options.resolve(explicit, values | inherited)
+    options = spec.options.resolve(inherited | explicit, values)
     if options.random_seed is None:
         options = replace(options, random_seed=secrets.randbelow(2**31))
     for logger in ("tensorboard", "wandb"):
@@ -120,6 +121,8 @@ def open_run(spec: GameSpec, options: Options, folder: RunFolder, elsewhere: boo
     anatomy = examine(Builder(spec, options, data.world.n_values, data.input_shape, device))
     if options.ct and options.topo_reference != "meaning" and not anatomy.has_hidden_state:
         raise InputError("--ct needs a sender with a hidden_layer, or --topo_reference meaning")
+    if getattr(options, "estimator", None) == "exact" and anatomy.recurrent:
+        raise InputError(NEEDS_INDEPENDENT_SYMBOLS)
     return Run(spec, options, data, anatomy, folder, engine, device)
 
 
@@ -127,6 +130,8 @@ def _defaults(spec: GameSpec, preset: str | None, kept: Defaults) -> dict[str, A
     """A preset's values, under those that a sweep has `kept` for that preset."""
     kept = kept if kept and preset in (None, kept.get("preset", preset)) else {}
     values = spec.options.defaults(preset or kept.get("preset"))
+    if kept.keys() - {"preset"}:  # A flag that the game has gained since has its plain default.
+        values = {field.name: field.default for field in fields(spec.options)}
     return values | {name: value for name, value in kept.items() if name in values}
 
 

@@ -59,7 +59,7 @@ class Stack:
             self.game.training_scores,
             CompositionalityLogger("labels", eos=run.anatomy.eos, echo=False),
             *[WholeLanguage(self.batches)] * run.data.whole_language,
-            ExtraScores(self.batches),
+            ExtraScores(self.batches, self._each("noise")),
             *generation_callbacks(self.batches, self.members),
             *self.callbacks,
             *recorders,

@@ -78,7 +78,8 @@ def _columns(path: Path, arrays: Mapping[str, StoredArray], count: int) -> dict[
     if "label_names" in arrays:
         names = _as_text(arrays["label_names"].read().ravel())
     elif key == "latents_classes":
-        names = _DSPRITES_FACTORS
+        # dSprites has one colour, and some copies leave out its column.
+        names = _DSPRITES_FACTORS[1:] if shape[1] == 5 else _DSPRITES_FACTORS
     else:
         names = tuple(f"a{column}" for column in range(shape[1]))
     if not len(names) == len(set(names)) == shape[1]:

@@ -1,18 +1,19 @@
 """A user's images in an npz or HDF5 file, such as dSprites and MPI3D."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from compolab.datasets.array_files import StoredArray, list_arrays
 from compolab.datasets.array_labels import read_labels
 from compolab.datasets.attribute_columns import notes_on
-from compolab.datasets.cache import cached_pixels, file_stamp
+from compolab.datasets.cache import cached_pixels, content_digest, file_stamp
 from compolab.datasets.features import keep_features
 from compolab.datasets.images import ImageSet
-from compolab.datasets.pictures import MAX_SIDE, common_size, fit
+from compolab.datasets.originals import Originals
+from compolab.datasets.pictures import MAX_SIDE, common_size, fit, from_pixels
 from compolab.errors import InputError, print_notes
 
 _CHANNELS = (1, 3, 4)
@@ -30,7 +31,16 @@ def open_arrays(path: Path, features: Sequence[str] | None) -> ImageSet:
     if features is None:
         print_notes(f"{path}: {note}" for note in notes_on(world, "use --features"))
     stamp = (MAX_SIDE, file_stamp(path))
-    return ImageSet(world, cached_pixels("arrays", path, stamp, _pixels(path, images), len(world)))
+    blocks = map(_scaled_down, _uint8_blocks(path, images))
+    originals = Originals(
+        len(world),
+        lambda: content_digest([path]),
+        lambda start, side: map(
+            from_pixels, islice(chain.from_iterable(_uint8_blocks(path, images)), start, None)
+        ),
+    )
+    pixels = cached_pixels("arrays", path, stamp, blocks, len(world))
+    return ImageSet(world, pixels, originals=originals)
 
 
 def _check_images(path: Path, images: StoredArray) -> None:
@@ -43,7 +53,8 @@ def _check_images(path: Path, images: StoredArray) -> None:
         )
 
 
-def _pixels(path: Path, images: StoredArray) -> Iterator[np.ndarray]:
+def _uint8_blocks(path: Path, images: StoredArray) -> Iterator[np.ndarray]:
+    """The images at their own size, in blocks of (n, H, W, C)."""
     white = _white_level(path, images)
     for block in images.blocks():
         if block.dtype == np.uint8:
@@ -54,23 +65,25 @@ def _pixels(path: Path, images: StoredArray) -> Iterator[np.ndarray]:
             block = block[..., None]
         elif block.shape[3] not in _CHANNELS:
             block = block.transpose(0, 2, 3, 1)
-        _, height, width, channels = block.shape
-        size = common_size([(width, height)])
-        if size != (width, height) or channels == 4:
-            grey = channels == 1
-            pictures = map(Image.fromarray, block[..., 0] if grey else block)
-            block = np.stack([fit(picture, size, grey) for picture in pictures])
         yield block
 
 
+def _scaled_down(block: np.ndarray) -> np.ndarray:
+    _, height, width, channels = block.shape
+    size = common_size([(width, height)])
+    if size == (width, height) and channels != 4:
+        return block
+    return np.stack([fit(from_pixels(image), size, grey=channels == 1) for image in block])
+
+
 def _white_level(path: Path, images: StoredArray) -> int:
-    """1, 255 or 65535. It holds for the whole set, so one dark block can't change it."""
+    """The value of white: 1, 255 or 65535. The whole set decides, since a block may be dark."""
     low, high = np.inf, -np.inf
     for block in images.blocks():
         low, high = np.minimum(low, float(block.min())), np.maximum(high, float(block.max()))
         if images.dtype == np.uint8 and high > 1:
             break
-    # Floats that pass 1 by a little are overshoots or standardised, not a nearly black set.
+    # Floats a little above 1 are more likely standardised than nearly black.
     unclear = images.dtype.kind == "f" and 1.001 < high < 16
     if low >= 0 and not unclear:
         if high <= 1.001:

@@ -1,4 +1,4 @@
-"""Images converted once, into a file that parallel runs map and share."""
+"""Images and features that are prepared once, as files that parallel runs map and share."""
 
 import errno
 import hashlib
@@ -8,7 +8,9 @@ import math
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterable
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import filelock
@@ -19,9 +21,13 @@ from rich.markup import escape
 from rich.progress import Progress
 
 from compolab.errors import InputError
+from compolab.files.records import path_digest
 from compolab.files.writing import replacing, write_bytes, write_json
 
 FORMAT_VERSION = 1
+SECONDS_BETWEEN_LINES = 30
+
+Stamp = tuple[str, int, int, int]
 
 
 def cache_root() -> Path:
@@ -29,17 +35,30 @@ def cache_root() -> Path:
     return Path(chosen).expanduser()
 
 
-def file_stamp(path: Path) -> tuple[str, int, int]:
-    """Changes when the file does."""
-    status = path.stat()
-    return str(path), status.st_size, status.st_mtime_ns
+def file_stamp(path: Path | str) -> Stamp:
+    """Changes when the file does. Copying and moving can keep its mtime, but not its ctime."""
+    status = os.stat(path)  # noqa: PTH116
+    return str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def cached(name: str, source: object, stamp: object, build: Callable[[Path], None]) -> Path:
-    """The folder that `build` filled for this source, with `write_pixels` and any other files.
+def content_digest(files: Sequence[Path]) -> str:
+    """A digest of the files' bytes, in order. They are read again only when a stamp changes."""
 
-    A folder appears whole or not at all. It replaces those of the same `source` with another
-    `stamp`. Both are told apart by their `repr`.
+    def build(folder: Path) -> None:
+        digests = "".join(map(path_digest, files))
+        write_bytes(folder / "digest", hashlib.sha256(digests.encode()).hexdigest().encode())
+
+    stamps = [file_stamp(file) for file in files]
+    return (cached("checksum", list(map(str, files)), stamps, build) / "digest").read_text()
+
+
+def cached(
+    name: str, source: object, stamp: object, build: Callable[[Path], None], resumable: bool = False
+) -> Path:
+    """The folder that `build` has filled for this `source`. `build` runs only if there is none.
+
+    The folder appears whole or not at all, and replaces any of the same `source` with another
+    `stamp`. Both are compared by `repr`. A `resumable` build gets the files of an interrupted one.
     """
     family = f"{name}-{_digest(source)}"
     folder = cache_root() / f"{family}-{_digest((FORMAT_VERSION, stamp))}"
@@ -49,7 +68,7 @@ def cached(name: str, source: object, stamp: object, build: Callable[[Path], Non
         folder.parent.mkdir(parents=True, exist_ok=True)
         with _lock(folder.with_name(f"{family}.lock"), name):
             if not _is_whole(folder):
-                _rebuild(folder, family, build)
+                _rebuild(folder, family, build, resumable)
     except OSError as error:
         if error.errno is None:
             raise
@@ -61,28 +80,45 @@ def cached(name: str, source: object, stamp: object, build: Callable[[Path], Non
     return folder
 
 
-def write_pixels(folder: Path, name: str, blocks: Iterable[np.ndarray], total: int) -> None:
-    """Store uint8 blocks (n, H, W, C) of about `total` images in all, with a progress bar."""
+@contextmanager
+def progress_bar(title: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
+    """Yield a function that takes each batch's size. A log file gets a line now and then."""
     console = Console(stderr=True)
+    if console.is_terminal:
+        with Progress(console=console) as bar:
+            task = bar.add_task(f"Preparing {escape(title)}", total=total, completed=done)
+            yield lambda count: bar.advance(task, count)
+            bar.update(task, completed=total)
+        return
+    next_line = 0.0
+
+    def advance(count: int) -> None:
+        nonlocal done, next_line
+        done += count
+        if time.monotonic() >= next_line:
+            print(f"Preparing {title}, once: {done:,} of {total:,}", file=sys.stderr)
+            next_line = time.monotonic() + SECONDS_BETWEEN_LINES
+
+    yield advance
+
+
+def write_pixels(folder: Path, name: str, blocks: Iterable[np.ndarray], total: int) -> None:
+    """Store uint8 blocks (n, H, W, C) of about `total` images in all."""
     count = 0
     shape: tuple[int, ...] = ()
     # Plain writes, because a full disk kills a process that writes through a memory map.
     with (
         replacing(folder / "pixels.u8") as scratch,
         scratch.open("wb") as file,
-        Progress(console=console, disable=not console.is_terminal) as progress,
+        progress_bar(name, total) as advance,
     ):
-        task = progress.add_task(f"Preparing {escape(name)}", total=total)
         for block in blocks:
             if not shape:
                 shape = block.shape[1:]
                 _require_space(folder, total * math.prod(shape))
-                if not console.is_terminal:
-                    print(f"Preparing {name}, once", file=sys.stderr)
             file.write(block.tobytes())
             count += len(block)
-            progress.advance(task, len(block))
-        progress.update(task, total=count)
+            advance(len(block))
     if not count:
         raise InputError(f"--dataset {name} has no images to keep")
     write_json(folder / "pixels.json", {"format_version": FORMAT_VERSION, "shape": [count, *shape]})
@@ -109,19 +145,22 @@ def cached_pixels(
     )
 
 
-def _rebuild(folder: Path, family: str, build: Callable[[Path], None]) -> None:
-    scratch = folder.with_name(f".partial-{family}")
-    shutil.rmtree(scratch, ignore_errors=True)  # A killed writer's leftovers.
-    scratch.mkdir()
+def _rebuild(folder: Path, family: str, build: Callable[[Path], None], resumable: bool) -> None:
+    scratch = folder.with_name(f".partial-{folder.name}")
+    for leftover in folder.parent.glob(f".partial-{family}*"):  # A killed writer's.
+        if not (resumable and leftover == scratch):
+            shutil.rmtree(leftover, ignore_errors=True)
+    scratch.mkdir(exist_ok=True)
     try:
         build(scratch)
-        write_json(scratch / "sizes.json", {f.name: f.stat().st_size for f in scratch.iterdir()})
-        for old in folder.parent.iterdir():
-            if old.name.startswith(f"{family}-"):
-                shutil.rmtree(old, ignore_errors=True)
+        sizes = {f.name: f.stat().st_size for f in scratch.iterdir() if "sizes.json" not in f.name}
+        write_json(scratch / "sizes.json", sizes)
+        for old in folder.parent.glob(f"{family}-*"):
+            shutil.rmtree(old, ignore_errors=True)
         scratch.rename(folder)
     finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+        if not resumable:
+            shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _is_whole(folder: Path) -> bool:

@@ -9,7 +9,8 @@ from compolab.datasets.array_files import ARRAY_SUFFIXES
 from compolab.datasets.arrays import open_arrays
 from compolab.datasets.cache import cache_root, file_stamp
 from compolab.datasets.features import combinations
-from compolab.datasets.folders import FILE_COLUMNS, TABLE_SUFFIXES, find_table, open_folder
+from compolab.datasets.folder_names import open_named_folders
+from compolab.datasets.image_tables import FILE_COLUMNS, TABLE_SUFFIXES, find_table, open_table
 from compolab.datasets.images import ImageSet
 from compolab.datasets.obverter import open_obverter
 from compolab.datasets.rendered_obverter import open_rendered_obverter
@@ -28,9 +29,15 @@ def open_images(
     features: Sequence[str] | None = None,
     data_dir: Path | None = None,
     per_combination: int | None = None,
+    folder_pattern: str | None = None,
 ) -> ImageSet:
-    """One of `NAMED_SETS`, or the path of a user's own. Equal calls share one `ImageSet`."""
-    source = dataset if dataset in NAMED_SETS else _find_own(dataset)
+    """One of `NAMED_SETS`, or a user's path. Equal calls share one set until its files change."""
+    source = dataset if dataset in NAMED_SETS else _existing_path(dataset)
+    is_folder = isinstance(source, Path) and source.is_dir()
+    if folder_pattern is not None and not is_folder:
+        raise InputError(f"--folder_pattern needs a folder as --dataset, not {dataset}")
+    if folder_pattern is None and is_folder:
+        source = find_table(Path(source))
     if data_dir is not None:
         data_dir = Path(data_dir).expanduser().resolve()
         _check_data_dir(source, data_dir)
@@ -41,7 +48,10 @@ def open_images(
             raise InputError(f"--images_per_combination must be from 1 to {MAX_PER_COMBINATION:,}")
     stamps = [file_stamp(path) for path in (source, data_dir) if isinstance(path, Path)]
     features = None if features is None else tuple(features)
-    return _open(source, features, data_dir, per_combination, (cache_root(), *stamps))
+    arguments = source, features, data_dir, per_combination, folder_pattern, (cache_root(), *stamps)
+    if _open(*arguments).is_outdated():
+        _open.cache_clear()
+    return _open(*arguments)
 
 
 def names_images(dataset: str) -> bool:
@@ -66,11 +76,14 @@ def _open(
     features: tuple[str, ...] | None,
     data_dir: Path | None,
     per_combination: int | None,
+    folder_pattern: str | None,
     _reopen_when_changed: object,
 ) -> ImageSet:
     if isinstance(source, Path):
+        if folder_pattern is not None:
+            return open_named_folders(source, folder_pattern, features)
         if _is_table(source):
-            return open_folder(source, features, data_dir)
+            return open_table(source, features, data_dir)
         return open_arrays(source, features)
     if source == "obverter":
         return open_obverter(features, data_dir, per_combination)
@@ -82,8 +95,8 @@ def _open(
     return open_rendered_shapes3d(features)
 
 
-def _find_own(dataset: str) -> Path:
-    """The array file or the table that a path stands for."""
+def _existing_path(dataset: str) -> Path:
+    """The absolute path of a folder, an array file or a table."""
     path = Path(dataset).expanduser()
     path = path.parent.resolve() / path.name  # A link keeps its own name and folder.
     if not dataset or not path.exists():
@@ -92,7 +105,7 @@ def _find_own(dataset: str) -> Path:
             f"{', '.join(NAMED_SETS)}"
         )
     if path.is_dir():
-        return find_table(path.resolve())
+        return path.resolve()
     if path.suffix.lower() not in ARRAY_SUFFIXES + TABLE_SUFFIXES:
         kinds = ", ".join(ARRAY_SUFFIXES + TABLE_SUFFIXES)
         raise InputError(f"--dataset {dataset} must be a folder or a file ending in one of {kinds}")

@@ -4,16 +4,10 @@ import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from compolab.datasets import NAMED_SETS
 from compolab.errors import InputError, Parser
 from compolab.files.writing import replacing
-
-if TYPE_CHECKING:
-    from compolab.datasets.images import ImageSet
-
-_SHOWN_VALUES = 10
 
 
 def main(params: Sequence[str]) -> None:
@@ -23,26 +17,31 @@ def main(params: Sequence[str]) -> None:
     parser.add_argument(
         "dataset",
         metavar="NAME",
-        help=f"{', '.join(NAMED_SETS)}, or the path of an npz or h5 file, or of a CSV of "
-        "images or its folder",
+        help=f"{', '.join(NAMED_SETS)}, or the path of an npz or h5 file, a CSV that lists "
+        "images, or a folder of images",
     )
     parser.add_argument(
         "--features",
         type=lambda text: [name.strip() for name in text.split(",")],
         metavar="A,B",
-        help="the factors to describe, with commas between",
+        help="the attributes to keep, separated by commas",
+    )
+    parser.add_argument(
+        "--folder_pattern",
+        metavar="REGEX",
+        help="read the attributes from folder names, with a named group for each",
     )
     parser.add_argument(
         "--data_dir",
         type=Path,
         metavar="DIR",
-        help="where the files of shapes3d, obverter or a CSV lie",
+        help="where the files of shapes3d, obverter or a CSV are",
     )
     parser.add_argument(
         "--images_per_combination",
         type=int,
         metavar="N",
-        help="of colour and shape (default: all of obverter's, 1000 for rendered_obverter)",
+        help="images for each colour and shape (obverter: all; rendered_obverter: 1000)",
     )
     parser.add_argument(
         "--out", type=Path, metavar="FILE", help="the sheet (default: NAME_contact_sheet.png)"
@@ -56,20 +55,15 @@ def main(params: Sequence[str]) -> None:
     from compolab.datasets.contact_sheet import contact_sheet
 
     data = open_images(
-        options.dataset, options.features, options.data_dir, options.images_per_combination
+        options.dataset,
+        options.features,
+        options.data_dir,
+        options.images_per_combination,
+        options.folder_pattern,
     )
     stem = re.sub(r"\W+", "_", data.world.name.removeprefix("file:"))
     out = options.out or Path(f"{stem}_contact_sheet.png")
     out.parent.mkdir(parents=True, exist_ok=True)
     with replacing(out) as scratch:
         contact_sheet(data).save(scratch, "PNG")
-    print(*_summary(data), f"Contact sheet: {out}", sep="\n", file=sys.stderr)
-
-
-def _summary(data: "ImageSet") -> list[str]:
-    shape = "x".join(map(str, data.image_shape))
-    lines = [f"{data.world.name}: {len(data.world):,} images of {shape}"]
-    for name, values in data.world.attributes.items():
-        more = ", ..." if len(values) > _SHOWN_VALUES else ""
-        lines.append(f"  {name} ({len(values):,}): {', '.join(values[:_SHOWN_VALUES])}{more}")
-    return lines
+    print(data.summary(), f"Contact sheet: {out}", sep="\n", file=sys.stderr)

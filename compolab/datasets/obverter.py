@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from compolab.datasets.cache import cached, file_stamp, read_pixels, write_pixels
 from compolab.datasets.features import combinations, keep_features
 from compolab.datasets.images import ImageSet
-from compolab.datasets.pictures import MAX_SIDE, read_pictures
+from compolab.datasets.pictures import MAX_SIDE, read_pixel_blocks
 from compolab.datasets.world import World
 from compolab.errors import InputError
 
@@ -53,17 +53,17 @@ def open_obverter(
     def build(folder: Path) -> None:
         found = [(path.name, path) for path in paths] or _archived(archive)
         files = _in_order(data_dir if paths else archive, found)
-        write_pixels(folder, NAME, read_pictures(files), len(files))
+        write_pixels(folder, NAME, read_pixel_blocks(files), len(files))
 
-    stamp = (MAX_SIDE, [file_stamp(path) for path in paths or [archive]])
-    pixels = read_pixels(cached(NAME, data_dir, stamp, build))
+    stamps = [file_stamp(path) for path in paths or [archive]]
+    pixels = read_pixels(cached(NAME, data_dir, (MAX_SIDE, stamps), build))
     available = len(pixels) // len(COMBINATIONS)
     if per_combination and per_combination > available:
         raise InputError(
             f"--images_per_combination is {per_combination}, but {data_dir} has only {available}"
         )
     world = obverter_world(NAME, features, per_combination or available)
-    return ImageSet(world, pixels[: len(world)])
+    return ImageSet(world, pixels[: len(world)], stamps=stamps)
 
 
 def _archived(path: Path) -> Iterator[tuple[str, bytes]]:

@@ -9,7 +9,7 @@ from games.noisy_images.options import NoisyImageOptions
 from games.parts.data import Data
 from games.parts.estimators import Message
 from games.parts.game import Game
-from games.parts.opening import image_data
+from games.parts.loading import image_data
 from games.parts.optimizers import make_optimizer
 from games.parts.setup import Setup
 from games.parts.tasks import NameAttributes

@@ -1,12 +1,21 @@
 """The flags of the two kinds of data that our games play on. Needs no torch."""
 
+import re
 from dataclasses import dataclass
 from typing import ClassVar
 
+from compolab.datasets import BACKBONE_NAME
 from compolab.errors import InputError
 from games.flags import flag
-from games.kinds import listed, whole
+from games.kinds import Kind, listed, whole
 from games.options import SenderOptions
+
+VISION = Kind(
+    str,
+    lambda text: bool(re.fullmatch(rf"learned|pretrained|timm:{BACKBONE_NAME}", text)),
+    "learned, pretrained, or timm: and one of timm's own models, as in timm:resnet18.a1_in1k",
+    "{learned,pretrained,timm:NAME}",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +58,12 @@ class ImageOptions(SenderOptions):
     features: list[str] | None = flag(
         None, listed(str), "the factors that make a meaning", metavar="object_hue,shape"
     )
+    folder_pattern: str | None = flag(
+        None,
+        str,
+        "read the attributes from folder names, with a named group for each",
+        metavar="REGEX",
+    )
     data_dir: str | None = flag(
         None, str, "where the files of shapes3d or obverter are", metavar="DIR", incidental=True
     )
@@ -62,7 +77,10 @@ class ImageOptions(SenderOptions):
         "unseen", ("unseen", "training"), "training: train on all, and score on them", split=True
     )
     vision: str = flag(
-        "learned", ("learned", "pretrained"), "learned in the game, or as a classifier and frozen"
+        "learned", VISION, "learned in the game, pretrained on the labels, or a frozen backbone"
+    )
+    vision_size: int | None = flag(
+        None, whole(32, 2048), "the pictures' longer side for a backbone, by default its own"
     )
     vision_seed: int = flag(
         0, whole(0), "of pretrained vision, and of the split that it comes with", split=True
@@ -74,13 +92,22 @@ class ImageOptions(SenderOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         pretrained = self.vision == "pretrained"
-        if pretrained and self.tile:
-            raise InputError("--tile shuffles anew each time, so it needs --vision learned")
+        if self.vision != "learned" and self.tile:
+            raise InputError("--tile shuffles an image each time it is shown: use --vision learned")
+        if self.vision_size and not self.backbone:
+            raise InputError("--vision_size needs --vision timm:NAME")
+        if self.backbone and self.batch_size < 2:
+            raise InputError("--batch_size must be at least 2 to standardise a backbone's features")
         if self.test_images == "training" and self.train_fraction != ImageOptions.train_fraction:
             raise InputError("--train_fraction needs --test_images unseen")
         for name in ("vision_seed", "vision_updates"):
             if not pretrained and getattr(self, name) != getattr(ImageOptions, name):
                 raise InputError(f"--{name} needs --vision pretrained")
+
+    @property
+    def backbone(self) -> str | None:
+        """The NAME of `--vision timm:NAME`."""
+        return self.vision.removeprefix("timm:") if self.vision.startswith("timm:") else None
 
     def refuse_image_flags(self, *others: str) -> None:
         """For data without images, on which these flags would do nothing."""
@@ -88,6 +115,7 @@ class ImageOptions(SenderOptions):
             "vision",
             "tile",
             "test_images",
+            "folder_pattern",
             "data_dir",
             "images_per_combination",
             *others,

@@ -1,4 +1,4 @@
-"""The convolutions of Kuciński et al. 2021, appendix B.1, learned or frozen."""
+"""How agents see images: the convolutions of Kuciński et al. 2021 (B.1), or a backbone."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from compolab.kernels import choose_kernel, conv_features, n_features
-from compolab.stacked.layers import Dense, Rngs, uniform
+from compolab.stacked.layers import BatchNorm, Dense, Rngs, uniform
 from games.parts.data_options import ImageOptions
 
 WIDTH = 64
@@ -41,6 +41,14 @@ def encoder(
     """The convolutions and the first dense layer: uint8 (R, B, H, W, C) -> (R, B, WIDTH)."""
     vision = Vision(rngs, options, shape, device)
     return nn.Sequential(vision, Dense(rngs, vision.size, WIDTH, glorot=True, elu=True))
+
+
+def standardizer(rngs: Rngs, n_features: int) -> nn.Module:
+    """For a backbone's features (R, B, n_features), whose shared mean hides their differences.
+
+    Each run gathers its statistics from its own training batches, so no test image affects them.
+    """
+    return BatchNorm(len(rngs), n_features)
 
 
 class FrozenVision(nn.Module):

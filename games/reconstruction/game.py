@@ -5,7 +5,7 @@ Its objective is the cross-entropy of `NameAttributes`, averaged over attributes
 """
 
 from games.parts.game import Game
-from games.parts.opening import attribute_data
+from games.parts.loading import attribute_data
 from games.parts.optimizers import make_optimizer
 from games.parts.setup import Setup
 from games.reconstruction.agents import Listener, make_sender

@@ -9,12 +9,16 @@ from compolab.stacked.layers import BatchNorm, Dense, LSTMCell
 from games.parts.reading import read
 from games.parts.senders import RecurrentSender, Sender
 from games.parts.setup import Setup
-from games.parts.vision import WIDTH, FrozenVision, encoder
+from games.parts.vision import WIDTH, FrozenVision, encoder, standardizer
 from games.referential.options import ReferentialOptions
 
 
 def perception(options: ReferentialOptions, setup: Setup, agent: str) -> tuple[nn.Module, int]:
-    """An agent's own way from an object (R, B, ...) to features (R, B, N), and N."""
+    """An agent's layers from an object (R, B, ...) to features (R, B, N), and N."""
+    if options.backbone:
+        rngs, n_features = setup.rngs(agent), setup.input_shape[0]
+        dense = Dense(rngs, n_features, WIDTH, glorot=True, elu=True)
+        return nn.Sequential(standardizer(rngs, n_features), dense), WIDTH
     if len(setup.input_shape) == 1:
         return nn.Identity(), setup.input_shape[0]
     vision = encoder(setup.rngs(agent), options, setup.input_shape, setup.streams.device)

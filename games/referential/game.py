@@ -8,7 +8,7 @@ from compolab.errors import InputError
 from games.parts.candidates import PickCandidate
 from games.parts.data import Data
 from games.parts.game import Game
-from games.parts.opening import attribute_data, image_data
+from games.parts.loading import attribute_data, image_data
 from games.parts.setup import Setup
 from games.referential.agents import Receiver, make_sender
 from games.referential.options import ReferentialOptions

@@ -7,10 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from compolab.datasets.attribute_columns import notes_on, read_attributes, without_row_numbers
-from compolab.datasets.cache import cached_pixels, file_stamp
 from compolab.datasets.features import check_features, keep_features
-from compolab.datasets.images import ImageSet
-from compolab.datasets.pictures import MAX_SIDE, read_pictures
+from compolab.datasets.folder_names import EXAMPLE
+from compolab.datasets.images import ImageSet, open_files
 from compolab.datasets.world import World
 from compolab.errors import InputError, print_notes
 from compolab.tables import Table, read_table
@@ -26,14 +25,17 @@ def find_table(folder: Path) -> Path:
         if path.suffix.lower() in TABLE_SUFFIXES and not path.name.startswith((".", "~$"))
     )
     if not tables:
-        raise InputError(f"--dataset {folder} holds no CSV of file names and attributes")
+        raise InputError(
+            f"--dataset {folder} holds no CSV of file names and attributes: add one, or read them "
+            f"from its folders' names, as in --folder_pattern {EXAMPLE}"
+        )
     if len(tables) > 1:
         names = ", ".join(table.name for table in tables)
         raise InputError(f"--dataset {folder} holds several tables ({names}): give the path of one")
     return tables[0]
 
 
-def open_folder(path: Path, features: Sequence[str] | None, data_dir: Path | None) -> ImageSet:
+def open_table(path: Path, features: Sequence[str] | None, data_dir: Path | None) -> ImageSet:
     """The images that the table at `path` lists, from `data_dir` or else the table's folder."""
     table = read_table(path)
     file_column = next((name for name in FILE_COLUMNS if name in table.columns), None)
@@ -45,9 +47,7 @@ def open_folder(path: Path, features: Sequence[str] | None, data_dir: Path | Non
 
     root = data_dir or path.parent
     files = _listed_files(table, file_column, root)
-    stamp = (MAX_SIDE, [file_stamp(file) for file in files])
-    pictures = read_pictures({str(file): file for file in files})
-    return ImageSet(world, cached_pixels("images", (path, root), stamp, pictures, len(files)))
+    return open_files(world, files, (path, root), [path])
 
 
 def _world(table: Table, columns: list[str], features: Sequence[str] | None) -> World:

@@ -1,11 +1,15 @@
-"""From the flags of `data_options` to a game's data."""
+"""Loading the data that a game's flags ask for."""
 
+import sys
+from functools import lru_cache
 from pathlib import Path
 
+from compolab.datasets import NAMED_SETS
 from compolab.datasets.attributes import grid_world, read_world
 from compolab.datasets.catalog import open_images
 from compolab.errors import InputError
 from compolab.kernels import n_features
+from games.parts.backbone_data import backbone_data
 from games.parts.data import Data
 from games.parts.data_options import GridOptions, ImageOptions
 from games.parts.pretraining import pretrained_data
@@ -21,7 +25,17 @@ def attribute_data(options: GridOptions) -> Data:
 
 def image_data(options: ImageOptions) -> Data:
     folder = None if options.data_dir is None else Path(options.data_dir)
-    images = open_images(options.dataset, options.features, folder, options.images_per_combination)
+    images = open_images(
+        options.dataset,
+        options.features,
+        folder,
+        options.images_per_combination,
+        options.folder_pattern,
+    )
+    if options.dataset not in NAMED_SETS:
+        _show_once(images.summary())
+    if options.backbone:
+        return backbone_data(images, options)
     n_features(images.image_shape, options.filters)  # Refuses images that are too small.
     height, width, _ = images.image_shape
     if options.tile and (height % options.tile or width % options.tile):
@@ -35,3 +49,9 @@ def image_data(options: ImageOptions) -> Data:
         scrambled=options.scramble_features,
         trains_on_all=options.test_images == "training",
     )
+
+
+@lru_cache(maxsize=1)
+def _show_once(summary: str) -> None:
+    """A sweep loads its data for every run."""
+    print(summary, file=sys.stderr)

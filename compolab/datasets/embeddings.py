@@ -1,0 +1,101 @@
+"""A backbone's features of many pictures, computed once and cached."""
+
+import json
+import os
+import shutil
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image, ImageEnhance
+
+from compolab.datasets.backbone import Backbone
+from compolab.datasets.cache import cached, progress_bar
+from compolab.datasets.originals import Originals
+from compolab.errors import InputError
+from compolab.files.writing import write_json
+
+VERSION = 1
+"""Raise it with any change to what a backbone sees, so that caches are made again."""
+BATCH_SIZE = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Embeddings:
+    features: np.ndarray
+    """(N, features) float32, mapped from the cache."""
+    weights_digest: str
+    """Of the backbone's weights."""
+
+
+def embed(
+    pictures: Originals,
+    backbone: str,
+    *,
+    side: int | None = None,
+    view: int | None = None,
+    device: torch.device | str = "cpu",
+) -> Embeddings:
+    """The features of each picture or, with a seed as `view`, of a random `augmented` view of it.
+
+    With a full cache, timm isn't even imported. A killed extraction goes on where it stopped.
+    """
+
+    def build(folder: Path) -> None:
+        _extract(folder, pictures, Backbone(backbone, side, device), view, f"{backbone} features")
+        if pictures.digest() != digest:
+            shutil.rmtree(folder)
+            raise InputError("the pictures changed while their features were computed: start again")
+
+    digest = pictures.digest()
+    source = (digest, backbone, side, view)
+    folder = cached("features", source, VERSION, build, resumable=True)
+    about = json.loads((folder / "features.json").read_bytes())
+    # Copy-on-write, because torch takes no read-only array.
+    features = np.memmap(folder / "features.f32", np.float32, "c", shape=tuple(about["shape"]))
+    return Embeddings(np.asarray(features), about["weights"])
+
+
+def augmented(picture: Image.Image, rng: np.random.Generator) -> Image.Image:
+    """A random crop of 70 to 100% of each side, maybe mirrored, in another light. Hues are kept."""
+    size = np.ceil(rng.uniform(0.7, 1, 2) * picture.size).astype(int)
+    corner = rng.integers(picture.size - size, endpoint=True)
+    picture = picture.crop((*corner.tolist(), *(corner + size).tolist())).convert("RGBA")
+    if rng.random() < 0.5:
+        picture = picture.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+    for enhancer in (ImageEnhance.Brightness, ImageEnhance.Contrast):
+        picture = enhancer(picture).enhance(rng.uniform(0.7, 1.3))
+    return picture
+
+
+def _extract(
+    folder: Path, pictures: Originals, backbone: Backbone, view: int | None, title: str
+) -> None:
+    """Append to the rows that a killed process has left in `folder`."""
+    n_features = backbone([Image.new("RGB", (1, 1))]).shape[1]
+    about = {"shape": [pictures.count, n_features], "weights": backbone.weights_digest}
+    about_file, rows_file = folder / "features.json", folder / "features.f32"
+    if not about_file.exists() or json.loads(about_file.read_bytes()) != about:
+        rows_file.write_bytes(b"")
+        write_json(about_file, about)
+
+    with rows_file.open("ab") as file:
+        # Whole batches, so that the numbers are the same as without the kill.
+        row_bytes = 4 * n_features
+        done = file.tell() // (row_bytes * BATCH_SIZE) * BATCH_SIZE
+        file.truncate(done * row_bytes)
+        stream = pictures.read(done, backbone.side)
+        if view is not None:
+            numbered = enumerate(stream, done)
+            stream = (augmented(each, np.random.default_rng([view, row])) for row, each in numbered)
+        with progress_bar(title, pictures.count, done) as advance:
+            while batch := list(islice(stream, BATCH_SIZE)):
+                features = backbone(batch)
+                if not np.isfinite(features).all():
+                    raise InputError(f"the {title} hold NaN or infinity: choose another --vision")
+                file.write(features.tobytes())
+                file.flush()
+                os.fsync(file.fileno())
+                advance(len(batch))

@@ -1,48 +1,60 @@
-"""Adding the topographic loss to a game."""
+"""The topographic pressure: ct (1 − ρ), added to a game's loss."""
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 
 from compolab.engine import Interaction
 from compolab.engine.interactions import RHO
-from compolab.engine.meanings import Meanings, find_meanings, given_meanings, guess_meanings
-from compolab.engine.messages import EOS, blank_after_eos, join_steps, message_of, without_last_step
-from compolab.engine.senders import Parts, parts_of
-from compolab.engine.taps import log_sent, senders_of, tap_of
-from compolab.engine.wrapper import Wrapper, is_compiled, outputs_of, uncompiled
-from compolab.errors import InputError, print_notes
+from compolab.engine.meanings import Meanings
+from compolab.engine.messages import EOS, blank_after_eos
+from compolab.engine.senders import parts_of
+from compolab.engine.taps import senders_of
+from compolab.engine.wrapper import outputs_of
+from compolab.errors import InputError
+from losses.extra import RecordedGame, for_stacks
+from losses.step import Batch, Step
 from losses.topographic import topographic_loss
 
 Reference = Literal["hidden", "hidden_detached", "meaning"] | Callable[[Any], Tensor]
+REFERENCES = ("hidden", "hidden_detached", "meaning")
 
 
-class _Batch(NamedTuple):
-    sender_input: Any
-    labels: Any
-    receiver_input: Any
-    aux_input: Any
+@for_stacks
+def topographic_pressure(step: Step, weight: float = 0.1, reference: str = "hidden") -> Tensor:
+    """The pressure as a plain loss: weight × (1 − ρ)."""
+    if reference not in REFERENCES:
+        raise InputError(f"the reference must be one of {', '.join(REFERENCES)}, not {reference}")
+    return weight * _one_minus_rho(step, _named_reference(step, reference)).nan_to_num(1.0)
 
 
-class _Turn(NamedTuple):
-    """What the parts of one sender gave during a batch."""
+def _one_minus_rho(step: Step, reference: Tensor) -> Tensor:
+    """NaN where ρ is undefined. Probabilities stand in for symbols that have no gradient."""
+    sent = step.sent.raw
+    symbols = step.logits.softmax(-1) if step.is_sampled else sent
+    if step.sent.has_eos:
+        stops = sent[..., EOS] if sent.is_floating_point() else (sent == EOS).to(symbols)
+        symbols = blank_after_eos(symbols, stops)
+    return topographic_loss(reference, symbols, batch_dim=step.run_axes, undefined=torch.nan)
 
-    parts: Parts
-    references: list[Any]
-    outputs: list[Any]
-    tapped: list[Tensor]
-    logits: list[Tensor]
+
+def _named_reference(step: Step, name: str, most_values: int | None = None) -> Tensor:
+    if name != "meaning":
+        return step.hidden if name == "hidden" else step.hidden.detach()
+    # The cosine of two meanings' one-hots is the share of attributes that they agree on.
+    meanings = step.meanings
+    if most_values is None:
+        return meanings.unsqueeze(-1) == meanings.unique()
+    return meanings.unsqueeze(-1) == torch.arange(most_values, device=meanings.device)
 
 
-class TopographicPressure(Wrapper):
+class TopographicPressure(RecordedGame):
     """Any EGG game, with ct (1 − ρ) added to its loss and ρ logged as `topo_pearson`.
 
     ρ correlates, over the pairs in a batch, the distances of the messages sent (before any
-    noise) with those of a reference. For REINFORCE senders, each step's probabilities stand in
-    for the message. In a population, the sender that plays the batch is pressed.
+    noise) with those of a reference. In a population, it acts on the sender that plays the batch.
 
     Args:
         ct: The strength. For a stack, whose tensors lead with a run axis, one per run.
@@ -54,9 +66,8 @@ class TopographicPressure(Wrapper):
 
     own_attributes = ("ct", "reference")
     most_values: int | None = None
-    """Of any attribute. Knowing it spares a GPU the wait for a batch's distinct values."""
+    """The most values that an attribute has. If it is set, a GPU needn't wait to count them."""
     _strengths: Tensor
-    _trains_unlogged = False
 
     def __init__(
         self,
@@ -66,24 +77,23 @@ class TopographicPressure(Wrapper):
         *,
         meanings: Meanings = None,
     ) -> None:
-        super().__init__(game)
-        if not senders_of(game):
-            raise InputError(
-                "TopographicPressure needs a game whose `sender` is a module, or a PopulationGame"
-            )
-        if not callable(reference) and reference not in ("hidden", "hidden_detached", "meaning"):
+        super().__init__(game, meanings)
+        if not callable(reference) and reference not in REFERENCES:
             raise InputError(
                 'reference must be "hidden", "hidden_detached", "meaning", a module or a '
                 f"function, not {reference!r}"
+            )
+        lacks_state = any(parts_of(sender).hidden_layer is None for sender in senders_of(game))
+        if reference in ("hidden", "hidden_detached") and lacks_state:
+            raise InputError(
+                "this sender has no hidden state to compare messages with: pass reference= "
+                'one of its layers, a function of its input, or "meaning". Or set the '
+                "sender's `hidden_layer`"
             )
         self.register_buffer("_strengths", torch.zeros(()), persistent=False)
         self.ct = ct
         # Not registered as a child, which would add its weights to the game's checkpoints.
         vars(self)["reference"] = reference
-        vars(self)["_source"] = meanings
-        self._parts: dict[nn.Module, Parts] = {}
-        for sender in senders_of(game):
-            self._reference_module(parts_of(sender))
 
     @property
     def ct(self) -> float | Sequence[float]:
@@ -94,133 +104,44 @@ class TopographicPressure(Wrapper):
         strengths = torch.tensor(ct, dtype=torch.float64)
         if not (strengths.isfinite() & (strengths >= 0)).all():
             raise InputError(f"ct must be a number from 0 up, not {ct}")
-        self._ct, self._presses = ct, bool(strengths.any())
+        self._ct, self._is_on = ct, bool(strengths.any())
         self._strengths = strengths.to(self._strengths)
 
     def forward(
         self, sender_input: Any, labels: Any, receiver_input: Any = None, aux_input: Any = None
     ) -> tuple[Tensor, Interaction]:
-        batch = _Batch(sender_input, labels, receiver_input, aux_input)
-        if self.training and self._trains_unlogged and not self._presses:
-            return self.wrapped(*batch)
-        with ExitStack() as hooks:
-            hooks.enter_context(uncompiled(is_compiled(self.wrapped)))
-            turns = [self._listen(*each, hooks) for each in self._senders().items()]
-            loss, logs = self.wrapped(*batch)
-        log_sent(self.wrapped, logs)
-
+        is_layer = isinstance(self.reference, nn.Module) and self.reference in self.modules()
+        with outputs_of(self.reference if is_layer else None) as layer_outputs:  # type: ignore[arg-type]
+            loss, logs, records = self._play(Batch(sender_input, labels, receiver_input, aux_input))
+        if is_layer and not layer_outputs:
+            raise InputError("the game never called the module given as reference")
         # A game that logs nothing in training is left so: on a GPU, logging makes the host wait.
         logging = bool(logs.aux) or logs.message is not None or not self.training
-        if not (self._presses or logging):
-            self._trains_unlogged = True
+        if not (self._is_on or logging):
             return loss, logs
+
         run_axes = self._strengths.dim()
-        if not (turns := [turn for turn in turns if turn.outputs]):
-            raise InputError("the game never called its `sender`, so there is no message to press")
-        with torch.set_grad_enabled(self._presses and torch.is_grad_enabled()):
-            terms = [self._term(batch, turn) for turn in turns]
+        with torch.set_grad_enabled(self._is_on and torch.is_grad_enabled()):
+            steps = [Step(record, self._finder, run_axes) for record in records]
+            terms = [_one_minus_rho(step, self._reference(step, layer_outputs)) for step in steps]
             term = terms[0] if len(terms) == 1 else torch.stack(terms).nanmean(0)
         pressure = self._strengths.to(term) * term.nan_to_num(1.0)
         if logging:
             # A batch without a ρ adds nothing to the epoch's mean. A stack keeps its shape.
-            logged = 1 - (term[None] if run_axes else term[~term.isnan()])
-            logs.aux[RHO] = logged.detach()
+            logs.aux[RHO] = (1 - (term[None] if run_axes else term[~term.isnan()])).detach()
             if run_axes and "loss" in logs.aux:
                 logs.aux["loss"] = logs.aux["loss"] + pressure.detach()
-        return (loss + pressure.sum() if self._presses else loss), logs
+        return (loss + pressure.sum() if self._is_on else loss), logs
 
-    def _senders(self) -> dict[nn.Module, Parts]:
-        """Looked up at each batch, since a callback may replace a sender."""
-        known = self._parts
-        vars(self)["_parts"] = {s: known.get(s) or parts_of(s) for s in senders_of(self.wrapped)}
-        return self._parts
-
-    def _listen(self, sender: nn.Module, parts: Parts, hooks: ExitStack) -> _Turn:
-        hooks.enter_context(parts.opened())
-        hooks.enter_context(parts.watching())
-        modules = self._reference_module(parts), sender, tap_of(sender), parts.logits_layer
-        return _Turn(parts, *(hooks.enter_context(outputs_of(module)) for module in modules))
-
-    def _term(self, batch: _Batch, turn: _Turn) -> Tensor:
-        """1 − ρ, or NaN."""
-        turn.parts.announce()
-        return topographic_loss(
-            self._reference_rows(batch, turn),
-            _pressed_message(turn),
-            batch_dim=self._strengths.dim(),
-            undefined=torch.nan,
-        )
-
-    def _reference_module(self, parts: Parts) -> nn.Module | None:
-        """The part of the game whose output is the reference, if there is one."""
-        if self.reference in ("hidden", "hidden_detached"):
-            hidden = parts.hidden_layer
-            if hidden is None:
-                raise InputError(
-                    "this sender has no hidden state to compare messages with: pass reference= "
-                    'one of its layers, a function of its input, or "meaning". Or set the '
-                    "sender's `hidden_layer`"
-                )
-            return hidden
-        is_layer = isinstance(self.reference, nn.Module)
-        return self.reference if is_layer and self.reference in self.wrapped.modules() else None
-
-    def _reference_rows(self, batch: _Batch, turn: _Turn) -> Tensor:
-        if self.reference == "meaning":
-            meanings = self._meanings(batch)
-            # The cosine of two meanings' one-hots is the share of attributes that they agree on.
-            if self.most_values is None:
-                return meanings.unsqueeze(-1) == meanings.unique()
-            return meanings.unsqueeze(-1) == torch.arange(self.most_values, device=meanings.device)
-        if turn.references:
-            rows = turn.references[0]
-        elif self._reference_module(turn.parts) is not None:
-            raise InputError("the game never called the module given as reference")
+    def _reference(self, step: Step, layer_outputs: list[Any]) -> Tensor:
+        if isinstance(self.reference, str):
+            rows = _named_reference(step, self.reference, self.most_values)
+        elif layer_outputs:
+            rows = layer_outputs[0]
         elif isinstance(self.reference, nn.Module):
-            rows = self.reference.to(self._strengths.device)(batch.sender_input)
+            rows = self.reference.to(self._strengths.device)(step.sender_input)
         else:
-            rows = self.reference(batch.sender_input)
+            rows = self.reference(step.sender_input)
         if not torch.is_tensor(rows):
             raise InputError(f"the reference must give a tensor, not a {type(rows).__name__}")
-        return rows.detach() if self.reference == "hidden_detached" else rows
-
-    def _meanings(self, batch: _Batch) -> Tensor:
-        """(B, A) integers, or (R, B, A). The first batch decides where they are taken from."""
-        if self._source is None and (given := given_meanings(batch.aux_input)) is not None:
-            return given
-        runs = self._strengths.shape
-        if runs:
-            batch = _Batch(*(x.flatten(0, 1) if torch.is_tensor(x) else x for x in batch))
-        if self._source is None:
-            field, found = guess_meanings(batch, may_be_constant=True)
-            if found is None:
-                raise InputError(
-                    'reference="meaning" needs integer attributes as labels, as input or as '
-                    'aux_input["meanings"], or their one-hots. A target\'s position is none: pass '
-                    "reference= a function of the sender's input"
-                )
-            self._source: Meanings = field
-            print_notes([f"the pressure takes the meanings from `{field}`"])
-        meanings = torch.as_tensor(find_meanings(batch, self._source))
-        return meanings.unflatten(0, (*runs, -1)).to(self._strengths.device)
-
-
-def _pressed_message(turn: _Turn) -> Tensor:
-    """The message sent, in a form that has a gradient: (..., V) or (..., L, V)."""
-    parts, output, logits = turn.parts, turn.outputs[0], turn.logits
-    sent = turn.tapped[0] if turn.tapped else message_of(output)
-    is_ids = not sent.is_floating_point()
-    steps = without_last_step(sent) if parts.appends else sent  # An appended symbol never varies.
-    symbols = steps
-    if is_ids or getattr(output, "log_prob", None) is not None:
-        if hasattr(output, "logits"):
-            logits = [output.logits]
-        elif not logits or parts.logits_layer is None:
-            raise InputError(
-                "to press a sender of ids, set its `logits_layer` to the module that gives the "
-                "logits"
-            )
-        symbols = join_steps(logits, sent).softmax(-1)
-    if parts.eos is None:
-        return symbols
-    return blank_after_eos(symbols, (steps == EOS).to(symbols) if is_ids else steps[..., EOS])
+        return rows

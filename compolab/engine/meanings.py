@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from compolab.errors import InputError
+from compolab.errors import InputError, print_notes
 from compolab.metrics.inputs import as_array, read_meanings
 
 MEANINGS = "meanings"
@@ -19,6 +19,27 @@ Meanings = Field | Callable[[Any], Any] | None
 
 class NoMeaningsError(InputError):
     """Nothing in the batch is known to be a meaning. Each caller has its own advice."""
+
+
+class MeaningFinder:
+    """Finds the meanings of each batch. Without a `source`, the first batch decides where they are.
+
+    Args:
+        user: Who needs the meanings, for the note that says which field was chosen.
+        single_batch: Whether it gets one batch at a time, in which a class may be constant.
+    """
+
+    def __init__(self, source: Meanings, user: str, *, single_batch: bool = False) -> None:
+        self.source, self.user, self.single_batch = source, user, single_batch
+
+    def __call__(self, logs: Any) -> np.ndarray:
+        if self.source is None and given_meanings(logs.aux_input) is None:
+            field, found = guess_meanings(logs, may_be_constant=self.single_batch)
+            if found is not None:
+                self.source = field
+                print_notes([f"{self.user} take the meanings from `{field}`"])
+                return found
+        return find_meanings(logs, self.source)
 
 
 def find_meanings(logs: Any, source: Meanings = None) -> np.ndarray:
@@ -41,8 +62,9 @@ def find_meanings(logs: Any, source: Meanings = None) -> np.ndarray:
         )
     if found is None:
         raise NoMeaningsError(
-            "can't tell the meanings, which must be integer attributes or their one-hots: pass "
-            'meanings="labels", "sender_input" or a function from the logs to (N, A) integers'
+            "can't tell the meanings, which must be integer attributes or their one-hots, and not "
+            'the position of a target: pass meanings="labels", "sender_input" or a function from '
+            "the logs to (N, A) integers"
         )
     return found
 

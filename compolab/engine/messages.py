@@ -52,6 +52,12 @@ def ids_of(output: Any) -> Tensor:
     return as_ids(message_of(output))
 
 
+def is_heard(ids: Tensor) -> Tensor:
+    """True up to and with the first EOS: (..., L) -> (..., L)."""
+    ends = ids == EOS
+    return ends.cumsum(-1) == ends
+
+
 def unfinished(stops: Tensor) -> Tensor:
     """From each step's probability of EOS to that of no EOS before it: (..., L) -> (..., L)."""
     return pad(1 - stops[..., :-1], (1, 0), value=1.0).cumprod(-1)

@@ -47,6 +47,12 @@ def senders_of(game: Any) -> list[nn.Module]:
     return list(population_of(game) or ())
 
 
+def receivers_of(game: Any) -> list[nn.Module]:
+    if isinstance(receiver := getattr(game, "receiver", None), nn.Module):
+        return [receiver]
+    return list(getattr(getattr(game, "agents_loss_sampler", None), "receivers", ()))
+
+
 def log_sent(game: nn.Module, logs: Any) -> None:
     """Add the message just sent to an interaction that holds the one received."""
     if logs.message is None:

@@ -199,7 +199,7 @@ def test_in_a_stack_a_batch_without_a_correlation_leaves_the_mean_of_the_others(
         (-1, "hidden", "ct must be"),
         (float("nan"), "hidden", "ct must be"),
         (1, "labels", "reference must be"),
-        (1, "meaning", "integer attributes as labels"),
+        (1, "meaning", "must be integer attributes"),
         (1, lambda objects: (objects, objects), "must give a tensor, not a tuple"),
     ],
 )

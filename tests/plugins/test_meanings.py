@@ -56,7 +56,7 @@ def test_labels_that_point_at_candidates_are_passed_over(labels):
     assert_finds_the_meanings(FEATURES, labels, CANDIDATES, {"meanings": MEANINGS})
     with pytest.raises(InputError, match="can't tell the meanings"):
         find_meanings(logs_of(FEATURES, labels, CANDIDATES))
-    with pytest.raises(InputError, match="position is none"):
+    with pytest.raises(InputError, match="position of a target"):
         TopographicPressure(Game(), 1, "meaning")(FEATURES, labels, CANDIDATES)
 
 

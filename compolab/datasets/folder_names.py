@@ -99,10 +99,8 @@ def _values(name: str, matches: Sequence[re.Match[str]], pattern: str) -> tuple[
         singular = _PLURAL_ENDING.sub("", plain_spelling(value))
         first = spellings.setdefault(numbers.get(value, singular), value)
         if first != value and not (first in spelled_out and value in spelled_out):
-            ending = value.removeprefix(first)
-            fix = "rename the folders"
-            if ending in ("s", "es"):
-                fix = rf"drop the plural with (?P<{name}>\w+?)(?:{ending})?"
+            fix = rf"drop the plural with (?P<{name}>\w+?)s?"
+            fix = fix if value == f"{first}s" else "rename the folders"
             raise InputError(
                 f"--folder_pattern reads both {first!r} and {value!r} as values of {name}: {fix}, "
                 f"or if they do differ, spell them out, as in (?P<{name}>{first}|{value}|...)"

@@ -1,6 +1,9 @@
+from itertools import product
+
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 from compolab.cli import main
 
@@ -15,6 +18,22 @@ def cache(tmp_path, monkeypatch):
 @pytest.fixture
 def random_images():
     return lambda *shape: np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+
+
+@pytest.fixture
+def cards(tmp_path, cache):
+    """Folders named like those of the SET cards. Red shows the number, green the shape."""
+    for number, shape, copy in product([1, 2, 10], ["diamond", "oval"], range(5)):
+        folder = tmp_path / "cards" / f"{number}-{shape}{'s' * (number > 1)}"
+        folder.mkdir(parents=True, exist_ok=True)
+        colour = (20 * number, 200 * (shape == "oval"), copy)
+        Image.new("RGB", (20, 30), colour).save(folder / f"{copy}.bmp")
+    return tmp_path / "cards"
+
+
+@pytest.fixture
+def card_pattern():
+    return r"(?P<number>\d{1,2})-(?P<shape>\w+?)s?"
 
 
 @pytest.fixture

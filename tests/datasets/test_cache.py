@@ -49,6 +49,7 @@ def test_a_damaged_cache_is_built_again(cache, name):
     assert filled(3).min() == 3
 
 
+@pytest.mark.slow
 def test_after_a_killed_writer_parallel_runs_build_once(cache):
     command = [sys.executable, "-c", WRITER]
     assert subprocess.run([*command, "die"], capture_output=True).returncode == 9

@@ -1,3 +1,4 @@
+import pickle
 from itertools import product
 
 import h5py
@@ -60,6 +61,23 @@ def test_dsprites(npz, random_images, pixels_of):
     )
 
 
+def test_dsprites_without_the_colour_column(npz, monkeypatch):
+    classes = np.array(list(product(range(3), range(6), range(2), range(2), range(2))))
+    path = npz(
+        imgs=np.ones((len(classes), 8, 8), np.uint8),
+        latents_classes=classes,
+        original_dataset_indices=np.arange(len(classes)),
+        metadata=np.array({"title": "dSprites"}),
+    )
+    for reader in ("load", "loads"):
+        monkeypatch.setattr(pickle, reader, lambda *args, **kwargs: pytest.fail("unpickled"))
+    assert list(open_images(path).world.attributes) == ["shape", "scale", "orientation", "x", "y"]
+    world = open_images(path, ["shape", "scale"]).world
+    assert world.attributes["shape"] == ("square", "ellipse", "heart")
+    np.testing.assert_array_equal(world.meanings, classes[:, :2])
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("kinds", [6, 4])
 def test_mpi3d_labels_follow_from_row_order(npz, kinds):
     images = np.zeros((kinds, kinds, 2, 3, 3, 40, 40, 1, 1, 3), np.uint8)

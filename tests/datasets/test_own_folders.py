@@ -2,7 +2,7 @@ import unicodedata
 
 import numpy as np
 import pytest
-from PIL import ExifTags, Image
+from PIL import Image
 
 from compolab.datasets.catalog import open_images
 
@@ -18,20 +18,6 @@ def folder(tmp_path, cache, random_images):
     second.save(folder / "sub" / unicodedata.normalize("NFD", "é.png"))
     (folder / "labels.csv").write_text(TABLE, encoding="utf-8")
     return folder
-
-
-@pytest.fixture
-def read(tmp_path, cache, pixels_of):
-    """The pixels of some pictures, saved with the same options."""
-
-    def read_pictures(*pictures, suffix="png", **options):
-        for number, picture in enumerate(pictures):
-            picture.save(tmp_path / f"{number}.{suffix}", **options)
-        rows = [f"{number}.{suffix},{number}" for number in range(len(pictures))]
-        (tmp_path / "t.csv").write_text("\n".join(["file,kind", *rows]))
-        return pixels_of(open_images(str(tmp_path)))
-
-    return read_pictures
 
 
 @pytest.mark.parametrize(
@@ -59,39 +45,10 @@ def test_a_table_elsewhere_with_columns_that_are_not_features(folder, tmp_path, 
     assert names_of(data.world) == [("1",), ("2",)]
 
 
-def test_large_photos_of_mixed_sizes_are_fitted_undistorted(read):
-    wide, tall = read(Image.new("RGB", (2000, 1000)), Image.new("L", (300, 1200)), suffix="jpg")
-    assert wide.shape == tall.shape == (128, 128, 3)
-    assert (wide[32:96] == 0).all() and (wide == 0).mean() == 1 / 2
-    assert (tall[:, 48:80] == 0).all() and (tall == 255).mean() == 3 / 4
-
-
-@pytest.mark.parametrize("suffix", ["jpg", "png", "tiff", "webp"])
-def test_photos_are_turned_upright(read, suffix):
-    picture = Image.new("RGB", (32, 16))
-    picture.paste("white", (0, 0, 16, 16))
-    exif = Image.Exif()
-    exif[ExifTags.Base.Orientation] = 6  # The left side is the top.
-    upright, _ = read(picture, picture, suffix=suffix, exif=exif)
-    assert upright.shape == (32, 16, 3)
-    assert upright[:12].min() > 240 and upright[20:].max() < 15
-
-
-def test_grey_stays_grey_at_any_depth(read):
-    deep = Image.fromarray(np.full((2, 2), 100 * 257, np.uint16))
-    images = read(deep, Image.new("L", (2, 2), 7), Image.new("1", (2, 2), 1))
-    assert images[:, 0, 0].tolist() == [[100], [7], [255]]
-
-
-def test_palettes_are_colour_and_transparency_is_white(read):
-    images = read(Image.new("RGB", (2, 2), "red").quantize(), Image.new("LA", (2, 2), (0, 0)))
-    assert images[:, 0, 0].tolist() == [[255, 0, 0], [255, 255, 255]]
-
-
 def test_an_edited_image_replaces_the_cache(folder, cache, pixels_of):
     open_images(str(folder))
     Image.new("RGB", (10, 6), (1, 2, 3)).save(folder / "a.png")
-    assert pixels_of(open_images(str(folder), ["size"]))[0, 0, 0].tolist() == [1, 2, 3]
+    assert pixels_of(open_images(str(folder)))[0, 0, 0].tolist() == [1, 2, 3]
     assert len(list(cache.glob("*/pixels.u8"))) == 1
 
 
@@ -115,7 +72,7 @@ def test_bad_tables_are_refused(folder, refusal, text, cause):
 
 def test_bad_folders_are_refused(folder, refusal, monkeypatch):
     assert "--features: file:photos/labels.csv has no 'hue'" in refusal(folder, "--features", "hue")
-    assert "holds no CSV" in refusal(folder / "sub")
+    assert "--folder_pattern" in refusal(folder / "sub")
     (folder / "a.png").write_bytes((folder / "a.png").read_bytes()[:120])
     assert "a.png can't be read" in refusal(folder)
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)

@@ -1,4 +1,4 @@
-"""What the plugins stand on, and the tools around them. docs/python.md describes these names.
+"""Metrics, data sets, sweeps and reports. docs/python.md describes these names.
 
 They load on first use, so importing this loads neither torch nor pandas.
 """

@@ -29,8 +29,6 @@ _PUNCTUATION = re.compile(r"""[,;()\[\]{}'"]""")
 _INTEGER_LIST = re.compile(r"\[\d+(?:, \d+)*\]")
 _KEYWORD = re.compile(r",\s*(?:dtype|device|grad_fn|requires_grad|shape)=(?:\([^()]*\)|[^,()]*)")
 _SERIES_END = re.compile(r"\bdtype: \w+$")
-_R_CONSOLE = re.compile(r"\[1\]\s+[^\s\[]")
-_R_POSITION = re.compile(r"^\s*\[\d+\]", re.MULTILINE)
 _R_EMPTY = re.compile(r"(?:integer|numeric|character)\(0\)")
 _R_INTEGER = re.compile(r"(?<=[(\s])(-?\d+)L(?=[,)])")
 _R_RANGE = re.compile(r"(\d{1,3}):(\d{1,3})")
@@ -39,7 +37,7 @@ _SCIENTIFIC = re.compile(r"-?\d(\.\d*)?e[+-]\d\d")
 
 
 def is_printed(cell: str) -> bool:
-    """Whether a cell starts as a program's list does."""
+    """Whether a cell starts like a list that a program printed."""
     return bool(_PRINTED.match(cell) or _R_EMPTY.fullmatch(cell))
 
 
@@ -59,7 +57,7 @@ def plain_number(item: str) -> str:
 
 
 def split_at(cell: str, separator: str) -> list[str]:
-    """The items between a separator that the user named, or with "" each character but spaces."""
+    """Split a cell at the user's separator. "" gives each character, without the spaces."""
     items = cell.split(separator) if separator else "".join(cell.split())
     return [plain_number(item.strip()) for item in items]
 
@@ -91,9 +89,7 @@ def parse(cell: str) -> list[str]:
         return cell[1:-1].split(", ")
     if _R_EMPTY.fullmatch(cell):
         return []
-    if _R_CONSOLE.match(cell):
-        cell = _R_POSITION.sub("", cell).strip()
-    elif cell.startswith("c("):
+    if cell.startswith("c("):
         cell = _R_INTEGER.sub(r"\1", cell)
     items = _nested_items(_KEYWORD.sub("", cell))
     if items and isinstance(items[0], list):
@@ -162,7 +158,7 @@ def _unquoted(text: str) -> str:
 
 
 def _one_hot_index(row: list[Any]) -> str:
-    """The symbol that a one-hot or a relaxed one stands for."""
+    """The position of the 1 in a one-hot vector, or of the largest share in a relaxed one."""
     with suppress(TypeError, ValueError):
         shares = list(map(float, row))
         if abs(sum(shares) - 1) < 0.02 and min(shares) >= 0:

@@ -1,23 +1,23 @@
-"""Reading users' CSV and TSV files, as spreadsheets save them. docs/measure.md gives the rules."""
+"""The one reader of users' text tables. docs/measure.md lists the forms that it accepts."""
 
 import csv
 import io
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import islice
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Self
+
+import numpy as np
 
 from compolab.errors import InputError
 
 MAX_TEXT_BYTES = 100_000_000
 MAX_ROWS = 1_000_000
 
-_DELIMITERS = ",;\t|"
 _HEAD_ROWS = 50
-_ESCAPED_QUOTE = re.compile(r'\\"\w')
 _SAVETXT_HEADER = re.compile(r"# .*\n[-+.,;\de \t]+$", re.MULTILINE)
 
 
@@ -27,11 +27,11 @@ class Table:
     columns: dict[str, list[str]]
     """Each column's cells, stripped, under its name in lower case."""
     lines: list[int]
-    """The line of the file on which each row starts, or else its number."""
+    """Where each row is in the file."""
     unit: str = "line"
-    """What `lines` count."""
+    """What `lines` count: lines, records or array indices."""
     notes: list[str] = field(default_factory=list)
-    """What was guessed in reading it. The user must be told."""
+    """What was left out, for the user's information."""
 
     def error(self, row: int, cause: str) -> InputError:
         return InputError(f"{self.path}, {self.unit} {self.lines[row]}: {cause}")
@@ -42,10 +42,14 @@ class Table:
             raise InputError(f"{self.path} has no column {name!r}, only {found}")
         return self.columns[name]
 
+    def take(self, rows: Sequence[int]) -> Self:
+        columns = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
+        return replace(self, columns=columns, lines=[self.lines[row] for row in rows])
+
     def parsed(
         self, name: str, parse: Callable[[str], list[str]], advice: str = ""
     ) -> dict[str, list[str]]:
-        """The items of each distinct cell of a column. A `ValueError` is given its line."""
+        """Parse each distinct cell of a column. A `ValueError` is reported with its line."""
         cells, items = self.column(name), {}
         for cell in dict.fromkeys(cells):
             try:
@@ -58,11 +62,6 @@ class Table:
 
 class NoHeaderError(InputError):
     """No row near the top names the columns that are needed."""
-
-
-class _Row(NamedTuple):
-    line: int
-    cells: list[str]
 
 
 def check_size(path: Path, limit: int) -> None:
@@ -90,146 +89,169 @@ def read_text(path: Path) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def read_table(path: Path, required: Sequence[str] = (), has_header: bool = True) -> Table:
-    """The table under the first row that names every `required` column and is not a title.
-
-    Without a header, the columns are named 0, 1 and so on.
-    """
-    text = _as_plain_csv(read_text(path))
-    if has_header:
-        delimiter, header = _find_header(path, text, [name.lower() for name in required])
-    else:
-        delimiter, header = _numbered_header(path, text)
-    names = [cell.lower() for cell in header.cells]
-    while not names[-1]:
-        names.pop()
-
-    body = (
-        row
-        for row in _rows(path, text, delimiter, strict=True)
-        if row.line > header.line and row.cells != header.cells  # Joined files repeat it.
-    )
-    rows = list(islice(body, MAX_ROWS + 1))
-    check_rows(path, len(rows))
-    if not rows:
-        raise InputError(f"{path} has no rows under its header on line {header.line}")
-    notes = []
-    if has_header and names[0] and _has_row_names(text, delimiter, header, rows):
-        rows = [_Row(row.line, row.cells[1:]) for row in rows]
-        notes.append("each row has one cell more than the header, so its first is R's row name")
-    for row in rows:
-        if len(row.cells) < len(names) or any(row.cells[len(names) :]):
-            model = f"in the header on line {header.line}" if has_header else "in the first row"
-            all_longer = has_header and all(len(row.cells) == len(names) + 1 for row in rows)
-            raise InputError(
-                f"{path}, line {row.line}: expected {len(names)} cells separated by {delimiter!r},"
-                f" as {model}, but found {len(row.cells)}"
-                + "; quote cells that hold it, or name the first column"
-                * all_longer
-            )
-
-    columns: dict[str, list[str]] = {}
-    for index, name in enumerate(names):
-        cells = [row.cells[index] for row in rows]
-        if name in columns:
-            raise InputError(f"{path}, line {header.line}: two columns are named {name!r}")
-        if name:
-            columns[name] = cells
-        elif any(cells):
-            all_differ, are_numbers = len({*cells}) == len(cells), _are_row_numbers(cells)
-            if index or not (all_differ or are_numbers):
-                raise InputError(f"{path}, line {header.line}: column {index + 1} has no name")
-            if not (all_differ and are_numbers):
-                notes.append("the first column has no name, so it is left out as row names")
-    return Table(path, columns, [row.line for row in rows], notes=notes)
+def read_table(path: Path, required: Sequence[str] = ()) -> Table:
+    """The table under the first row that names every `required` column and is not a title."""
+    text = read_text(path)
+    if text.startswith('"') and re.search(r'\\"\w', text):  # R's write.table escapes quotes.
+        text = text.replace('\\"', '""')
+    elif _SAVETXT_HEADER.match(text):
+        text = text.removeprefix("# ")
+    delimiter, line = _find_header(path, text, {name.lower() for name in required})
+    text = text.split("\n", line - 1)[-1]
+    cells, lines = _read_cells(path, text, delimiter, line)
+    names = [cell.lower() for cell in cells[0] if cell is not None]
+    is_data = (cells != cells[0]).any(axis=1)  # Files that were joined repeat the header.
+    cells, lines = cells[is_data], lines[is_data]
+    if not len(cells):
+        raise InputError(f"{path} has no rows under its header on line {line}")
+    if names[0] and _has_r_row_names(text, delimiter, cells, len(names)):
+        names.insert(0, "")
+    return _as_table(path, names, cells, lines, line)
 
 
-def _as_plain_csv(text: str) -> str:
-    """R's `write.table` escapes a quote with a backslash, and `np.savetxt` comments its header."""
-    if text.startswith('"') and _ESCAPED_QUOTE.search(text):
-        return text.replace('\\"', '""')
-    return text.removeprefix("# ") if _SAVETXT_HEADER.match(text) else text
-
-
-def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple[str, _Row]:
-    """Of the headers that each delimiter gives, the one that most rows below it agree with."""
-    candidates: list[tuple[tuple[bool, int, int], str, _Row]] = []
-    for delimiter in (*_DELIMITERS, " "):
-        head = list(islice(_rows(path, text, delimiter, strict=False), _HEAD_ROWS))
-        if not head and not candidates:
-            raise InputError(f"{path} is empty")
-        named = [row for row in head if {cell.lower() for cell in row.cells} >= set(required)]
-        # A title fills one cell.
-        wide = [row for row in named if sum(map(bool, row.cells)) > 1]
-        if delimiter == " ":
-            named = wide = [row for row in wide[:1] if _is_spaced_header(path, text, row, required)]
-        if named:
-            header = (wide or named)[0]
-            # R leaves its row names out of the header.
-            agreeing = sum(len(row.cells) - len(header.cells) in (0, 1) for row in head)
-            candidates.append(((bool(wide), agreeing, len(header.cells)), delimiter, header))
-    if not candidates:
-        first = text.strip().partition("\n")[0]
-        raise NoHeaderError(
-            f"{path} has no header naming {' and '.join(map(repr, required))}"
-            f" in its first {_HEAD_ROWS} rows, which start {first[:120]!r}"
-        )
-    return max(candidates, key=lambda candidate: candidate[0])[1:]
-
-
-def _numbered_header(path: Path, text: str) -> tuple[str, _Row]:
-    """Commas come late, because a message between tabs or semicolons often holds some."""
+def read_headerless(path: Path, comments: bool = False) -> Table:
+    """A table whose columns are named 0, 1 and so on. With `comments`, # starts a comment."""
+    text = re.sub("#.*", "", read_text(path)) if comments else read_text(path)
+    if not re.search(r"[^-+.\deE\s]", text):  # Between bare numbers, any white space will do.
+        text = text.replace("\t", " ")
+    # Commas come late, because cells between tabs or semicolons often hold some.
     for delimiter in "\t;|, ":
-        first = next(_rows(path, text, delimiter, strict=False), None)
-        if first and (len(first.cells) > 1 or delimiter == " "):
-            return delimiter, _Row(0, list(map(str, range(len(first.cells)))))
+        head = list(_head(text, delimiter).items())
+        if head and (len(head[0][1]) > 1 or delimiter == " "):
+            cells, lines = _read_cells(path, text, delimiter, 1)
+            names = [str(index) if any(cells[:, index]) else "" for index in range(len(head[0][1]))]
+            return _as_table(path, names, cells, lines, head[0][0])
     raise InputError(f"{path} is empty")
 
 
-def _is_spaced_header(path: Path, text: str, row: _Row, required: Sequence[str]) -> bool:
-    """R's `write.table` puts spaces between cells. But a title has spaces too."""
-    if any(delimiter in cell for cell in row.cells for delimiter in _DELIMITERS):
-        return False
-    if _is_quoted(text, row):
-        return True
-    return row.line == 1 and (bool(required) or path.suffix.lower() not in (".csv", ".tsv"))
+def read_matrix(path: Path) -> list[list[float]]:
+    """The rows of a table of bare numbers. A comma within a cell is a decimal comma."""
+    table = read_headerless(path, comments=True)
+    rows = []
+    for row, cells in enumerate(zip(*table.columns.values(), strict=True)):
+        try:
+            rows.append([float(cell.replace(",", ".")) for cell in cells])
+        except ValueError:
+            raise table.error(row, "expected only numbers") from None
+    return rows
 
 
-def _has_row_names(text: str, delimiter: str, header: _Row, rows: Sequence[_Row]) -> bool:
-    """Whether R wrote each row's name first. A stray comma in every row must not pass for that."""
-    if any(len(row.cells) != len(header.cells) + 1 for row in rows):
-        return False
-    first = [row.cells[0] for row in rows]
-    if len(set(first)) < len(rows) or not any(row.cells[-1] for row in rows):
-        return False
-    quoted = _is_quoted(text, header) and _is_quoted(text, rows[0])
-    return quoted or (delimiter.isspace() and _are_row_numbers(first))
-
-
-def _is_quoted(text: str, row: _Row) -> bool:
-    return next(islice(io.StringIO(text), row.line - 1, None)).startswith('"')
-
-
-def _rows(path: Path, text: str, delimiter: str, strict: bool) -> Iterator[_Row]:
-    """The rows that are not empty. Unless `strict`, they end quietly where parsing fails."""
-    lines = io.StringIO(text)
-    reader = csv.reader(
-        (f"{line.rstrip()}\n" for line in lines) if delimiter == " " else lines,
-        delimiter=delimiter,
-        skipinitialspace=True,
-        strict=strict,
-    )
-    line = 1
-    try:
+def _head(text: str, delimiter: str) -> dict[int, list[str]]:
+    """The first rows that are not empty, by line. Titles may break CSV's rules, so it is lax."""
+    lines = (line.rstrip(" \n") + "\n" for line in io.StringIO(text))
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    rows, line = {}, 1
+    with suppress(csv.Error):
         for cells in reader:
             if any(stripped := [cell.strip() for cell in cells]):
-                yield _Row(line, stripped)
+                rows[line] = stripped
+            if len(rows) == _HEAD_ROWS:
+                break
             line = reader.line_num + 1
-    except csv.Error as error:
-        if strict:
-            raise InputError(f"{path}, line {line}: {error}; check its quotes") from None
+    return rows
 
 
-def _are_row_numbers(cells: Sequence[str]) -> bool:
-    """pandas and R save row numbers as a first column with no name."""
-    return all(map(str.isdecimal, cells))
+def _find_header(path: Path, text: str, required: set[str]) -> tuple[str, int]:
+    """The delimiter and the header's line: the choice under which most rows fit the header."""
+    if not text.strip(" \n\t,;"):
+        raise InputError(f"{path} is empty")
+    choices = {}
+    for delimiter in ",;\t| ":
+        head = _head(text, delimiter)
+        named = [line for line, row in head.items() if {cell.lower() for cell in row} >= required]
+        wide = [line for line in named if sum(map(bool, head[line])) > 1]  # A title fills one cell.
+        if delimiter == " ":
+            named = wide = [line for line in wide[:1] if _is_spaced(path, text, line, required)]
+        if named:
+            line = (wide or named)[0]
+            # R's rows start with a row name, which the header lacks.
+            fitting = sum(len(row) - len(head[line]) in (0, 1) for row in head.values())
+            choices[delimiter, line] = (bool(wide), fitting, len(head[line]))
+    if not choices:
+        first = text.strip().partition("\n")[0][:120]
+        raise NoHeaderError(
+            f"{path} has no header naming {' and '.join(map(repr, sorted(required)))}"
+            f" in its first {_HEAD_ROWS} rows, which start {first!r}"
+        )
+    return max(choices, key=choices.__getitem__)
+
+
+def _is_spaced(path: Path, text: str, line: int, required: set[str]) -> bool:
+    """Whether a line is a header with spaces between its cells, as R writes, and not a title."""
+    header = text.split("\n", line)[line - 1]
+    expected = bool(required) or path.suffix.lower() not in (".csv", ".tsv")
+    return not re.search("[,;\t|]", header) and (header.startswith('"') or (line == 1 and expected))
+
+
+def _read_cells(path: Path, text: str, delimiter: str, line: int) -> tuple[np.ndarray, np.ndarray]:
+    """The (N, K) stripped cells of the rows that are not empty, and their (N,) lines.
+
+    `text` starts at `line`. Past the end of a short row, cells are None.
+    """
+    import pandas as pd  # Slow to import, and --help doesn't need it.
+
+    check_rows(path, len(re.findall(r"\n[^\n]", text)))
+    if delimiter == " ":
+        text = re.sub(" +$", "", text, flags=re.MULTILINE)
+    width = max(map(len, _head(text, delimiter).values())) + 1
+    try:
+        frame = pd.read_csv(
+            io.StringIO("\n" * (line - 1) + text),  # So that pandas' errors give the right line.
+            sep=delimiter,
+            names=range(width),
+            dtype=object,
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            engine="python",  # The C engine can't tell a short row from one with empty cells.
+        )
+    except (pd.errors.ParserError, csv.Error) as error:
+        odd = (n for n, row in enumerate(text.split("\n"), line) if row.count('"') % 2)
+        where = next((f", line {n}" for n in odd), "")
+        raise InputError(f"{path}{where}: {error}; check the quotes and separators") from None
+    cells = frame.to_numpy(copy=True)
+    present = frame.notna().to_numpy()
+    breaks = np.zeros(cells.shape, dtype=int)
+    breaks[present] = [cell.count("\n") for cell in cells[present]]
+    lines = np.r_[1, 1 + np.cumsum(1 + breaks.sum(axis=1))[:-1]]
+    cells[present], cells[~present] = [cell.strip() for cell in cells[present]], None
+    filled = cells.astype(bool).any(axis=1)
+    return cells[filled], lines[filled]
+
+
+def _has_r_row_names(text: str, delimiter: str, cells: np.ndarray, width: int) -> bool:
+    """R starts each row with a name that the header lacks. A stray comma must not pass for that."""
+    first, last = cells[:, 0], cells[:, width]
+    if None in last or not any(last) or len(set(first)) < len(first):
+        return False
+    is_quoted = bool(re.match(r'".*\n+"', text))
+    return is_quoted or (delimiter.isspace() and all(map(str.isdecimal, first)))
+
+
+def _as_table(
+    path: Path, names: list[str], cells: np.ndarray, lines: np.ndarray, header_line: int
+) -> Table:
+    while not names[-1]:
+        names.pop()
+    sizes = np.not_equal(cells, np.array(None)).sum(axis=1)
+    misfits = np.flatnonzero((sizes < len(names)) | cells[:, len(names) :].astype(bool).any(axis=1))
+    if len(misfits):
+        row = misfits[0]
+        raise InputError(
+            f"{path}, line {lines[row]}: expected {len(names)} cells, as on line {header_line}, but"
+            f" found {sizes[row]}; fill in what is missing, or quote cells that hold the separator"
+        )
+    table = Table(path, {}, lines.tolist())
+    for index, (name, column) in enumerate(zip(names, cells.T.tolist(), strict=False)):
+        if name in table.columns:
+            raise InputError(f"{path}, line {header_line}: two columns are named {name!r}")
+        if name:
+            table.columns[name] = column
+        elif any(column) and (index or not _are_row_names(column)):
+            raise InputError(f"{path}, line {header_line}: column {index + 1} has no name")
+    return table
+
+
+def _are_row_names(cells: list[str]) -> bool:
+    """pandas and R save the rows' numbers or names as a first column with no name."""
+    return all(map(str.isdecimal, cells)) or len(set(cells)) == len(cells)

@@ -1,23 +1,27 @@
 """Which columns of a user's table are attributes. `measure` and `--dataset` both decide here."""
 
 import re
-from collections.abc import Callable, Sequence
+import shlex
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
+from math import prod
 
 import numpy as np
 
 from compolab import sequences
 from compolab.datasets.attribute_values import as_number, encode_attributes
 from compolab.datasets.world import World
+from compolab.errors import InputError
 from compolab.metrics.counting import distinct_rows
 from compolab.metrics.inputs import decode_joined_one_hots
 from compolab.tables import Table
 
+JOINERS = ("_", "-", ",", ";", "|", "/", ":", "+", " ", ".")
+
 # pandas and readr give these names to row numbers that were saved without one.
 _UNNAMED = re.compile(r"unnamed: \d+(\.\d+)*|\.\.\.\d+")
 _INDEX_NAMES = ("index", "level_0")
-JOINERS = ("_", "-", ",", ";", "|", "/", ":", "+", " ", ".")
 _HALF_OPEN = re.compile(r"\([^,()]*,[^,()]*\]|\[[^,\[\]]*,[^,\[\]]*\)")
 _NUMBER = r"-?\d+(\.\d*(e[+-]\d+)?)?"
 # "0,1" is left out, because it may be one number with a decimal comma.
@@ -25,15 +29,18 @@ _BARE_NUMBERS = re.compile(rf"{_NUMBER}((,? +|; *){_NUMBER})+|-?\d+(,\d\d?){{2,}
 
 
 def without_row_numbers(table: Table, names: Sequence[str], fix: str) -> list[str]:
-    """`names`, less the columns that a program added to number the rows. `fix` keeps one."""
-    kept = [name for name in names if not (_UNNAMED.fullmatch(name) and _is_digits(table, name))]
-    for index in _INDEX_NAMES:
-        others = [table.columns[name] for name in kept if name not in _INDEX_NAMES]
-        # An attribute that happens to have such a name doesn't settle all the others.
-        if index in kept and others and _is_digits(table, index):
-            numbers = table.columns[index]
-            if len(set(zip(numbers, *others, strict=True))) == len(set(numbers)):
-                kept.remove(index)
+    """`names`, without the columns that a program added to number the rows.
+
+    `fix` tells the user how to keep such a column.
+    """
+    digits = [name for name in names if all(map(str.isdecimal, filter(None, table.columns[name])))]
+    kept = [name for name in names if not (_UNNAMED.fullmatch(name) and name in digits)]
+    others = [table.columns[name] for name in kept if name not in _INDEX_NAMES]
+    for index in set(_INDEX_NAMES) & set(digits) if others else ():
+        # A row number determines the rest of its row. An attribute called "index" doesn't.
+        numbers = table.columns[index]
+        if len(set(zip(numbers, *others, strict=True))) == len(set(numbers)):
+            kept.remove(index)
     table.notes.extend(
         f"{name!r} is left out as row numbers; if it is an attribute, {fix}"
         for name in names
@@ -43,30 +50,55 @@ def without_row_numbers(table: Table, names: Sequence[str], fix: str) -> list[st
 
 
 def read_attributes(table: Table, names: Sequence[str], separator: str | None = None) -> World:
-    """The objects that the named columns describe. A sequence gives an attribute per item."""
+    """The objects that the named columns describe.
+
+    A column "x" of sequences gives the attributes "x.0", "x.1" and so on. `names` may have either.
+    """
     columns: dict[str, list[str]] = {}
-    for name in names:
+    sources = [name if name in table.columns else re.sub(r"\.\d+$", "", name) for name in names]
+    for name in dict.fromkeys(sources):
         columns |= _split_column(table, name, separator)
     for name in dict.fromkeys(name[:-2] for name in list(columns) if name.endswith(".0")):
-        columns = _decode_one_hots(table, columns, name)
-    return encode_attributes(replace(table, columns=columns), list(columns))
+        columns = _decode_one_hots(columns, name)
+    kept = [name for name in columns if name in names or name.rpartition(".")[0] in names]
+    absent = [name for name in names if name not in table.columns and name not in columns]
+    return encode_attributes(replace(table, columns=columns), kept + absent)
 
 
-def notes_on(world: World, fix: str) -> list[str]:
-    """For a data set: each attribute that may be several, or none. `fix` leaves one out."""
-    signs = doubtful_attributes(world)
-    notes = [f"{name!r} {sign}; if it is no attribute, {fix}" for name, sign in signs.items()]
-    return notes + [
-        f"{name!r} is one attribute, but {values[0]!r} looks like several; give each a column"
-        for name, values in world.attributes.items()
-        if name not in signs and joiner_of(values, len(world.attributes) == 1) is not None
-    ]
+def check_attributes(world: World, path: object, flag: str) -> None:
+    """Refuse a data set's columns if one may be no attribute, or several. `flag` chooses them."""
+    if problem := non_attributes(world, flag):
+        raise InputError(f"{path}: {problem}")
+    for name, values in world.attributes.items():
+        if joiner_of(values, alone=len(world.attributes) == 1) is not None:
+            raise InputError(
+                f"{path}: values of {name!r}, such as {values[0]!r}, look like several attributes:"
+                f" give each a column, or keep it whole with {flag} {_listed(world.attributes)}"
+            )
+
+
+def non_attributes(
+    world: World, flag: str, by_name: Collection[str] = (), trusted: Collection[str] = ()
+) -> str | None:
+    """Why some columns may not be attributes, and what to give `flag`. None if all look fine.
+
+    `by_name` are suspect because of their names. `trusted` are known to be attributes.
+    """
+    signs = dict.fromkeys(by_name, "is named like a record of the experiment")
+    for index, name in enumerate(world.attributes):
+        if sign := _sign_of_no_attribute(world, index):
+            signs[name] = sign
+    if not (signs := {name: sign for name, sign in signs.items() if name not in trusted}):
+        return None
+    found = " and ".join(f"{name!r} {sign}" for name, sign in list(signs.items())[:4])
+    others = [name for name in world.attributes if name not in signs] or world.attributes
+    return f"{found}, so name the columns that are attributes, as in {flag} {_listed(others)}"
 
 
 def joiner_of(values: Sequence[str], alone: bool) -> str | None:
-    """What joins each value from as many parts, of which at least two vary and recur.
+    """The text that splits every value into as many parts, of which two or more vary and recur.
 
-    Only an attribute that is `alone` is suspected of being joined by nothing, or by a point.
+    If the attribute is `alone` in its table, "12" and "1.2" may be two values too.
     """
     if not alone and all(as_number(value) is not None and "," not in value for value in values):
         return None
@@ -79,34 +111,35 @@ def joiner_of(values: Sequence[str], alone: bool) -> str | None:
     return None
 
 
-def doubtful_attributes(world: World) -> dict[str, str]:
-    """The attributes that look like some other kind of column, each with the sign of it."""
-    if len(world.attributes) < 2 or len(world) < 4:
-        return {}
-    signs = {}
-    objects = len(distinct_rows(world.meanings)[0])
-    varying = sum(size > 1 for size in world.n_values)
-    for index, (name, values) in enumerate(world.attributes.items()):
-        if len(values) == 1:
-            signs[name] = "never varies"
-        elif len(values) == len(world):
-            signs[name] = "differs in every row"
-        elif varying > 2 and len(values) > max(4, 0.9 * objects):
-            signs[name] = "tells the objects apart alone, as an id does"
-        elif name in _INDEX_NAMES or _counts_rows(world, index):
-            signs[name] = "may be row numbers"
-    return signs
+def _listed(names: Collection[str]) -> str:
+    return shlex.quote(",".join(names))
 
 
-def _counts_rows(world: World, index: int) -> bool:
-    """Whether an attribute counts up while the others change. In a grid they would stand still."""
-    steps = np.diff(world.meanings, axis=0) != 0
-    counts_up = np.diff(world.meanings[:, index]) == 1
-    return world.n_values[index] > 5 and np.mean(counts_up & (steps.sum(axis=1) > 1)) > 0.7
+def _sign_of_no_attribute(world: World, index: int) -> str | None:
+    name, values = list(world.attributes.items())[index]
+    others = [size for other, size in enumerate(world.n_values) if other != index and size > 1]
+    if len(world.attributes) < 2 or len(world) < 4 or len(values) < 2:
+        return None
+    objects = distinct_rows(world.meanings)[0]
+    if len(values) == len(world) or (len(others) > 1 and len(values) > max(4, 0.9 * len(objects))):
+        return "differs for nearly every object, like an id"
+    # In a sorted grid, the other attributes stand still while one counts up.
+    steps = np.diff(world.meanings, axis=0)
+    counts_up = np.mean((steps[:, index] == 1) & ((steps != 0).sum(axis=1) > 1))
+    if name in _INDEX_NAMES or (len(values) > 5 and counts_up > 0.7):
+        return "looks like row numbers"
+    # A score or a frequency is given for each object. "legs" would follow from "animal" alone.
+    is_extra = len(others) > 1 and len(objects) == prod(others)
+    if is_extra and len(distinct_rows(np.delete(objects, index, axis=1))[0]) == len(objects):
+        pairs = [len({*zip(column, objects[:, index], strict=True)}) for column in objects.T]
+        if np.equal(pairs, world.n_values).sum() == 1 and not _are_words(values):
+            return "adds a number to each combination of the other columns"
+    return None
 
 
-def _is_digits(table: Table, name: str) -> bool:
-    return all(cell.isdecimal() or not cell for cell in table.columns[name])
+def _are_words(values: Sequence[str]) -> bool:
+    flags = ("true", "false", "yes", "no")
+    return any(as_number(value) is None and value.lower() not in flags for value in values)
 
 
 def _split_column(table: Table, name: str, separator: str | None) -> dict[str, list[str]]:
@@ -125,7 +158,7 @@ def _split_column(table: Table, name: str, separator: str | None) -> dict[str, l
     size = len(items[cells[0]])
     for cell, parts in items.items():
         if len(parts) != size or not parts:
-            cause = f"{name!r} has {len(parts)} items, where each row needs {size or 'some'}"
+            cause = f"{name!r} has {len(parts)} items, but each row needs {size or 'at least 1'}"
             raise table.error(cells.index(cell), cause)
     parts = [name] if size == 1 else [f"{name}.{index}" for index in range(size)]
     return {part: [items[cell][index] for cell in cells] for index, part in enumerate(parts)}
@@ -141,9 +174,7 @@ def _holds_sequences(values: list[str]) -> bool:
     return 2 * len(printed) > len(values) or any(value.startswith("c(") for value in printed)
 
 
-def _decode_one_hots(
-    table: Table, columns: dict[str, list[str]], name: str
-) -> dict[str, list[str]]:
+def _decode_one_hots(columns: dict[str, list[str]], name: str) -> dict[str, list[str]]:
     """EGG's games save a meaning as its attributes' one-hots, side by side."""
     parts = [part for part in columns if part.startswith(f"{name}.")]
     if not all({*columns[part]} <= {"0", "1"} for part in parts):
@@ -152,6 +183,10 @@ def _decode_one_hots(
     decoded = decode_joined_one_hots(ones.astype(np.float32))
     if decoded.shape == ones.shape:
         return columns
-    table.notes.append(f"{name!r} is read as one-hots side by side, each an attribute")
     others = {other: cells for other, cells in columns.items() if other not in parts}
     return others | {f"{name}.{i}": list(map(str, ids)) for i, ids in enumerate(decoded.T.tolist())}
+
+
+def notes_on(world: World, fix: str) -> list[str]:
+    check_attributes(world, world.name, "--features")
+    return []

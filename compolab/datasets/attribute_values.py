@@ -32,19 +32,19 @@ def encode_attributes(table: Table, names: Sequence[str]) -> World:
 
 
 def as_number(cell: str) -> Decimal | None:
-    """With a decimal point or a decimal comma."""
+    """The number in a cell, written with a decimal point or a decimal comma, or else None."""
     return Decimal(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else None
 
 
 def numbers_in(table: Table, name: str, values: Collection[str]) -> dict[str, Decimal]:
-    """A column's `values` as numbers to compute with, so a mark of thousands is refused."""
+    """A column's `values` as numbers. A comma that may separate thousands is refused."""
     with_comma = [value for value in values if "," in value]
     has_points = any("." in value for value in values)
     commas_are_unclear = has_points or all(map(_THOUSANDS.fullmatch, with_comma))
     numbers = {}
     for value in values:
         if (number := as_number(value)) is None or not math.isfinite(number):
-            cause = "which is no number"
+            cause = "which is not a number"
         elif commas_are_unclear and "," in value:
             cause = "whose comma may mark decimals or thousands: write numbers as 1234.5"
         else:
@@ -55,7 +55,7 @@ def numbers_in(table: Table, name: str, values: Collection[str]) -> dict[str, De
 
 
 def plain_spelling(word: str) -> str:
-    """What slips of typing leave alone: "Red", "red." and "red" are alike, "A" and "a" are not."""
+    """One spelling for "Red", "red." and "red". Single letters keep their case."""
     return unicodedata.normalize("NFKC", word).casefold().rstrip(".") if len(word) > 1 else word
 
 

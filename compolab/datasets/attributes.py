@@ -1,25 +1,28 @@
 """Worlds of bare attribute vectors: a full grid, or the objects listed in a user's file."""
 
-import io
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from compolab.datasets.attribute_columns import notes_on, read_attributes, without_row_numbers
-from compolab.datasets.attribute_values import as_number
+from compolab.datasets import attribute_columns
+from compolab.datasets.attribute_values import as_number, numbers_in
 from compolab.datasets.features import combinations
 from compolab.datasets.world import World
 from compolab.errors import InputError, print_notes
 from compolab.sequences import plain_number
-from compolab.tables import Table, check_rows, read_table, read_text
+from compolab.tables import Table, read_headerless, read_table, read_text
 
 MAX_OBJECTS = 1_000_000
 MAX_ATTRIBUTES = 32
 
-_LAST_COMMENT = re.compile(r"(?:#(.*)\n)+")
+_FREQUENCY = re.compile(
+    r"(.*[ _.])?(freq|frequency|frequencies|prob|probability)([ _.].*)?|counts?|occurrences"
+)
+_PERHAPS_FREQUENCY = re.compile(r"weights?|n|p|share|proportion|.*[ _.]counts?")
 
 
 def grid_world(n_values: Sequence[int]) -> World:
@@ -44,97 +47,109 @@ def grid_world(n_values: Sequence[int]) -> World:
     return World(name, attributes, combinations(n_values))
 
 
-def read_world(path: Path) -> World:
-    """The objects of a table with a header, or of bare numbers as EGG and `np.savetxt` write."""
+def read_world(
+    path: Path, features: Sequence[str] | None = None, frequency_column: str | None = None
+) -> World:
+    """The objects of a table with a header, or of bare numbers as EGG and `np.savetxt` write.
+
+    `features` are the attribute columns, and `frequency_column` gives the weights, or is "none".
+    Both are found from the table where that is unambiguous.
+    """
     text = read_text(path)
     table = _read_with_header(path) if _has_header(path, text) else _read_numbers(path, text)
-    world = read_attributes(table, without_row_numbers(table, list(table.columns), "rename it"))
-    notes = table.notes + notes_on(world, "delete the column")
-    print_notes(f"{path}: {note}" for note in notes)
-    return world
+    names = [name.lower() for name in features or ()]
+    if not features:
+        names = attribute_columns.without_row_numbers(table, [*table.columns], "use --features")
+    if frequency_column is None:
+        frequency_column = _find_frequencies(table, names, chosen=bool(features))
+    weights = None
+    if (column := frequency_column.lower()) != "none":
+        weights = _weights(table, column)
+        names = [name for name in names if name != column]
+        table.notes.append(f"{column!r} says how often training shows each object")
+    world = attribute_columns.read_attributes(table, names)
+    if not features:
+        attribute_columns.check_attributes(world, path, "--features")
+    print_notes(f"{path}: {note}" for note in table.notes)
+    return replace(world, weights=weights)
+
+
+def _find_frequencies(table: Table, names: list[str], chosen: bool) -> str:
+    """The frequency column's name, or "none". `names` are the attributes, if they were `chosen`."""
+    found = []
+    for name, cells in table.columns.items():
+        is_named = _FREQUENCY.fullmatch(name) or (_PERHAPS_FREQUENCY.fullmatch(name) and not chosen)
+        if not is_named or (chosen and name in names) or not any(c[:1].isdigit() for c in cells):
+            continue
+        others = [table.columns[other] for other in names if other != name]
+        objects = len({*zip(*others, strict=True)})
+        # The number of things in a scene is an attribute: it occurs with all the other values.
+        is_crossed = len({*zip(cells, *others, strict=True)}) == objects * len({*cells}) > objects
+        if others and (chosen or not is_crossed):
+            found.append(name)
+            is_clear = chosen or objects == len(cells)
+            if len(found) > 1 or not (is_clear and _FREQUENCY.fullmatch(name)):
+                raise InputError(
+                    f"{table.path}: {name!r} may be an attribute, or how often each object occurs:"
+                    f" give --frequency_column {name}, or list the attributes with --features"
+                )
+    return found[0] if found else "none"
+
+
+def _weights(table: Table, name: str) -> np.ndarray:
+    cells = table.column(name)
+    numbers = numbers_in(table, name, dict.fromkeys(cells))
+    weights = np.array([numbers[cell] for cell in cells], dtype=float)
+    if weights.min() <= 0:
+        row = int(weights.argmin())
+        raise table.error(row, f"{name!r} is {cells[row]}, but a frequency must be above 0")
+    return weights
 
 
 def _has_header(path: Path, text: str) -> bool:
-    first = next((cells for _, cells in _lines_of_cells(text)), [])
-    if path.suffix.lower() not in (".csv", ".tsv"):
-        return any(char.isalpha() for cell in first if as_number(cell) is None for char in cell)
-    return any(as_number(cell) is None for cell in first)
+    first = re.sub("#.*", "", text).strip(" \t\n,;").partition("\n")[0]
+    words = [cell for cell in re.findall(r"[^\s,;]+", first) if as_number(cell) is None]
+    is_csv = path.suffix.lower() in (".csv", ".tsv")
+    return any(is_csv or char.isalpha() for word in words for char in word)
 
 
 def _read_with_header(path: Path) -> Table:
     table = read_table(path)
     names = list(table.columns)
-    if names == _pandas_names(len(names)):
+    if names == list(map(str, range(len(names)))):  # pandas numbers columns that have no name.
         return table
     # Taking a first object for the header would silently lose it.
     values = {name: Counter(map(str.lower, cells)) for name, cells in table.columns.items()}
-    recurring = [name for name in names if name in values[name]]
-    named = any(_is_a_name(name, values[name]) for name in names)
-    if (recurring and not named) or all(as_number(name) is not None for name in names):
+    recurs = any(name in values[name] for name in names)
+    stands_out = any(_is_a_name(name, values[name]) for name in names)
+    if (recurs and not stands_out) or all(as_number(name) is not None for name in names):
         raise InputError(f"{path} seems to have no header: add a first row naming the attributes")
-    if recurring:
-        table.notes.append(f"the first row is the header, though {recurring[0]!r} is also a value")
     return table
 
 
 def _is_a_name(first: str, below: Counter[str]) -> bool:
-    """Whether a column's first cell stands out: a word over numbers, or alone in not recurring."""
+    """Whether a column's first cell is a word above numbers, or the only one that never recurs."""
     if all(as_number(value) is not None for value in below):
         return as_number(first) is None
     return first not in below and len(below) > 1 and min(below.values()) > 1
 
 
 def _read_numbers(path: Path, text: str) -> Table:
-    lines: list[int] = []
-    objects: list[list[str]] = []
-    for line, cells in _lines_of_cells(text):
-        if not all(as_number(cell) is not None for cell in cells):
-            raise InputError(
-                f"{path}, line {line}: expected integers or other numbers, as in EGG's"
-                " reconstruction game, or else a first row that names the attributes"
-            )
-        lines.append(line)
-        check_rows(path, len(lines))
-        objects.append(cells)
-        if len(cells) != len(objects[0]):
-            raise InputError(
-                f"{path}, line {line}: expected {len(objects[0])} values, as on line {lines[0]},"
-                f" but found {len(cells)}"
-            )
-    if not objects:
-        raise InputError(f"{path} is empty")
-    notes, names = [], [f"a{index}" for index in range(len(objects[0]))]
+    table = read_headerless(path, comments=True)
+    for cells in table.columns.values():
+        if words := [cell for cell in dict.fromkeys(cells) if as_number(cell) is None]:
+            cause = "expected only numbers, or else a first row that names the attributes"
+            raise table.error(cells.index(words[0]), cause)
+    names = [f"a{index}" for index in range(len(table.columns))]
     if path.suffix.lower() in (".csv", ".tsv"):
-        if len(header := _commented_header(text)) == len(names):
+        comment = re.match(r"(?:#(.*)\n)+", text)  # np.savetxt writes its header as a comment.
+        header = re.split(r"\s*[,;\t]\s*", comment[1].strip().lower()) if comment else []
+        if len({*header} - {""}) == len(header) == len(names):
             names = header
-        elif objects[0] == _pandas_names(len(names)):
+        elif all(cells[0] == name for name, cells in table.columns.items()):
             raise InputError(
-                f"{path} has no header, or else pandas' column numbers as one: name the attributes"
-                " in a first row"
+                f"{path} has no header, or only pandas' column numbers: name the attributes in"
+                " the first row"
             )
-        else:
-            notes.append("the first row is numbers, so it is read as an object and not as a header")
-    columns = {
-        name: list(map(plain_number, cells))
-        for name, cells in zip(names, zip(*objects, strict=True), strict=True)
-    }
-    return Table(path, columns, lines, notes=notes)
-
-
-def _commented_header(text: str) -> list[str]:
-    """The distinct names in the comment above the first row, where `np.savetxt` puts them."""
-    comment = match[1] if (match := _LAST_COMMENT.match(text)) else ""
-    names = [name.strip().lower() for name in re.split("[,;\t]", comment)]
-    return list(dict.fromkeys(filter(None, names)))
-
-
-def _lines_of_cells(text: str) -> Iterator[tuple[int, list[str]]]:
-    """Each line's number and cells. EGG's reader and NumPy's both allow # comments."""
-    for line, row in enumerate(io.StringIO(text), start=1):
-        if row := row.partition("#")[0].strip().rstrip(",;"):
-            # Beside semicolons or tabs, a comma is a decimal one.
-            yield line, re.split(r"\s*;\s*|\s+" if {";", "\t"} & {*row} else r"\s*,\s*|\s+", row)
-
-
-def _pandas_names(count: int) -> list[str]:
-    return list(map(str, range(count)))
+    columns = (list(map(plain_number, cells)) for cells in table.columns.values())
+    return replace(table, columns=dict(zip(names, columns, strict=True)))

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from compolab.errors import InputError
-from compolab.measure.corpus import COUNT, Layout, check_archive, check_shape
+from compolab.language import COUNT
+from compolab.measure.corpus import Layout, check_archive, check_shape
 from compolab.metrics.inputs import read_meanings, read_messages
 from compolab.tables import Table
 
@@ -38,7 +39,7 @@ def as_table(path: Path, arrays: dict[str, np.ndarray], message: str) -> Table:
 
 
 def _load(path: Path, layout: Layout) -> dict[str, np.ndarray]:
-    """Only the arrays that are needed, so that a file may also hold images or pickled objects."""
+    """Load only the arrays that are needed, so a file may also hold images or pickled objects."""
     check_archive(path, "an npz file")
     with np.load(path, allow_pickle=False) as file:
         keys = {key.lower(): key for key in file.files}

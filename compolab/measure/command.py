@@ -6,11 +6,11 @@ from compolab.measure import flags
 
 
 def main(params: Sequence[str]) -> None:
-    options = flags.parser().parse_args(params)
+    options, metrics = flags.parse(params)
     # Each import waits for its turn, so that --help, a bad flag or a bad file is answered at once.
     from compolab.measure.report import make_report
 
-    report = make_report(options)
+    report = make_report(options, metrics)
     from compolab.files.writing import strict_json
     from compolab.measure.display import print_csv, print_report
 

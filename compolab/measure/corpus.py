@@ -1,4 +1,4 @@
-"""What the user says of a file, what the metrics get from it, and the limits on its size."""
+"""What the user says about a file, what is read from it, and the limits on its size."""
 
 import zipfile
 from collections.abc import Sequence
@@ -9,7 +9,8 @@ import numpy as np
 
 from compolab.engine.meanings import Field
 from compolab.errors import InputError
-from compolab.metrics.tally import Tally
+from compolab.language import MESSAGE, Language
+from compolab.measure.selection import Condition
 from compolab.tables import MAX_ROWS, Table, check_size
 
 MAX_ATTRIBUTES = 100
@@ -17,64 +18,50 @@ MAX_MESSAGE_LENGTH = 200
 MAX_CELLS = 20_000_000
 MAX_ARCHIVE_BYTES = 2_000_000_000
 
-COUNT = "count"
 NO_EOS = "none"
 END = -1
-IF_ROWS = "if it is a row, give the position of its message, from 0, as --message_column"
-
-
-@dataclass(frozen=True)
-class Condition:
-    """One test of `--where`."""
-
-    column: str
-    operator: str
-    values: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Layout:
-    """What the user says of the file. None leaves a choice to the reader."""
+    """The flags that say how to read the file. None leaves the choice to the reader."""
 
     attributes: Sequence[str] | None = None
     attribute_separator: str | None = None
-    message_column: str = "message"
+    message_column: str = MESSAGE
     separator: str | None = None
     eos: str | None = None
+    lowercase: bool = False
     meanings: Field | None = None
     no_header: bool = False
     json_path: str | None = None
+    batches: bool = False
     where: Sequence[Condition] = ()
     group_by: Sequence[str] = ()
+    accept: Sequence[str] = ()
+
+    def refuse(self, check: str, problem: str) -> None:
+        """Stop at a reading that may be wrong, unless `--accept` names this check."""
+        if check not in self.accept:
+            raise InputError(f"{problem}; if it is right as it is, add --accept {check}")
 
 
 @dataclass(frozen=True, eq=False)
 class Corpus:
-    """The N rows of a table that are scored, as ids."""
+    """A file's table, and the languages in it."""
 
     table: Table
     layout: Layout
-    of_run: bool
-    """Whether one of our games wrote it, so that nothing in it is a guess."""
-    attributes: dict[str, tuple[str, ...]]
-    """Each attribute's values. There are none in a corpus of messages only."""
-    meanings: np.ndarray
-    """(N, A) indices into the values."""
-    symbols: tuple[str, ...]
-    messages: np.ndarray
-    """(N, L) indices into `symbols`. A message ends before its first END."""
-    counts: np.ndarray
-    """(N,): how often each row occurs."""
+    is_ours: bool
+    """Whether one of our runs wrote it. Then its columns and its EOS need no checks."""
+    language: Language
+    """A row for each of the table's rows. Its EOS is END."""
+    symbols: dict[int, str]
+    """How the file writes each symbol id."""
     eos: str | None
     """The symbol that messages were cut at, if any was."""
     groups: dict[tuple[str, ...], np.ndarray]
-    """Each language's row numbers, under its values in the columns of `--group_by`."""
-
-    def language(self, rows: np.ndarray) -> Tally:
-        rows = rows.repeat(self.counts[rows])
-        if not self.attributes:
-            return Tally.of_messages(self.messages[rows], END)
-        return Tally.read(self.meanings[rows], self.messages[rows], END)
+    """Each language's rows, under its values in the columns of `--group_by`."""
 
 
 def check_archive(path: Path, kind: str) -> None:

@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from compolab.errors import printable
+from compolab.language import spreadsheet_csv
 from compolab.metrics.registry import METRICS
 
 Report = dict[str, Any]
@@ -35,8 +36,6 @@ def print_report(report: Report) -> None:
 
 
 def print_csv(report: Report) -> None:
-    from compolab.experiments.report.sheets import to_csv
-
     groups = report.get("groups") or [{"group": {}, **report}]
     fields = list(_HEADINGS) if report["permutations"] else ["value"]
     scores = [(name, field) for name in groups[0]["metrics"] for field in fields]
@@ -46,16 +45,16 @@ def print_csv(report: Report) -> None:
         [
             *map(printable, group["group"].values()),
             *(group[size] for size in _SIZES),
-            *(group["metrics"][name][field] for name, field in scores),
+            *(_csv_number(group["metrics"][name][field]) for name, field in scores),
         ]
         for group in groups
     ]
-    print(to_csv([header + ours, *rows]), end="")
+    print(spreadsheet_csv([header + ours, *rows]), end="")
 
 
 def _print_reading(report: Report) -> None:
     lines = [f"Data: {report['dataset']}"] if report["dataset"] else []
-    attributes = ", ".join(f"{_shown(name)} ({n})" for name, n in report["attributes"].items())
+    attributes = ", ".join(f"{name} ({n})" for name, n in report["attributes"].items())
     meanings = f"{report['meanings']:,} meanings: {attributes}" if attributes else "no meanings"
     languages = f" in {len(report['groups']):,} languages" if "groups" in report else ""
     eos = "" if report["eos"] is None else f", cut at {report['eos']!r}"
@@ -73,7 +72,7 @@ def _print_reading(report: Report) -> None:
 
 
 def _print_groups(groups: list[Report], fields: list[str]) -> None:
-    """Many metrics don't fit one line, so they come in several tables, with value and z alone."""
+    """Many metrics don't fit on one line, so they get several tables, with only value and z."""
     names = list(groups[0]["metrics"])
     if len(names) > 1:
         fields = [field for field in fields if field in ("value", "z")]
@@ -95,7 +94,7 @@ def _print_groups(groups: list[Report], fields: list[str]) -> None:
 
 def _print_method(report: Report) -> None:
     names = report.get("groups", [report])[0]["metrics"]
-    if any("topsim" in name for name in names):
+    if any("topsim" in name for name in names.keys() & METRICS.keys()):
         options = report["topsim_options"]
         parts = [options["correlation"].title(), f"{options['message_distance']} distance"]
         parts += [f"{name} numeric" for name in options["numeric"]]
@@ -125,15 +124,17 @@ def _print_table(
 
 
 def _label(name: str) -> str:
-    return f"{name} (lower is better)" if METRICS[name].lower_is_better else name
+    return (
+        f"{name} (lower is better)" if name in METRICS and METRICS[name].lower_is_better else name
+    )
 
 
 def _number(value: float) -> str:
     return "n/a" if isnan(value) else f"{value:z.3f}"
 
 
-def _shown(name: str) -> str:
-    return name if name.isprintable() else repr(name)
+def _csv_number(value: float) -> str:
+    return "" if isnan(value) else f"{value:.6g}"
 
 
 def _cut(text: str) -> str:

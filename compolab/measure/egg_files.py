@@ -37,7 +37,8 @@ def read_interaction(path: Path, layout: Layout) -> Corpus:
     logs, eos = _load(path), _eos(layout.eos)
     try:
         meanings, messages, end = read_language(logs, _source(logs, layout), eos)
-        notes = _notes(logs, layout)
+        is_stated = layout.attributes == [] or given_meanings(logs.aux_input) is not None
+        field, found = (None, None) if is_stated else guess_meanings(logs)
     except NoMeaningsError:
         others = [f"--meanings {field}" for field in _FIELDS if field != layout.meanings]
         raise InputError(
@@ -51,7 +52,12 @@ def read_interaction(path: Path, layout: Layout) -> Corpus:
         raise InputError(f"{path} is empty")
     arrays = {f"a{index}": values for index, values in enumerate(meanings.T)}
     table = as_table(path, arrays | {layout.message_column: messages}, layout.message_column)
-    table.notes.extend(notes)
+    if field and layout.meanings is None:
+        table.notes.append(f"the meanings are {_FIELDS[field]}; --meanings names another field")
+    are_positions = found is None or (field != "labels" and logs.receiver_input is not None)
+    if field and layout.meanings == "labels" and are_positions:
+        problem = "the labels seem to say only where the targets are: try --meanings targets"
+        layout.refuse("labels", f"{path}: {problem}")
     return encode(table, layout, known_eos=end)
 
 
@@ -59,19 +65,6 @@ def _source(logs: _Fields, layout: Layout) -> Meanings:
     if layout.attributes == []:
         return lambda _: torch.zeros(len(logs.message), dtype=torch.long)
     return layout.meanings
-
-
-def _notes(logs: _Fields, layout: Layout) -> list[str]:
-    """What was guessed, or else where the user's choice is at odds with the guess."""
-    if layout.attributes == [] or given_meanings(logs.aux_input) is not None:
-        return []
-    field, found = guess_meanings(logs)
-    if layout.meanings is None:
-        return [f"the meanings are {_FIELDS[field]}; --meanings names another field"]
-    doubted = found is None or (field != "labels" and logs.receiver_input is not None)
-    if layout.meanings == "labels" and doubted:
-        return ["the labels may only say where the targets are, which is no meaning"]
-    return []
 
 
 def _load(path: Path) -> _Fields:

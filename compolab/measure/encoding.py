@@ -1,107 +1,124 @@
-"""From any reader's table of text to the ids that the metrics take."""
+"""From any reader's table of text to a `Language`."""
 
 import re
 from contextlib import suppress
-from functools import partial
 
 import numpy as np
 
 from compolab import sequences
 from compolab.datasets.attribute_columns import read_attributes, without_row_numbers
-from compolab.datasets.attribute_values import encode_attributes
 from compolab.datasets.world import World
 from compolab.errors import InputError
-from compolab.measure.corpus import COUNT, END, NO_EOS, Corpus, Layout, check_shape
+from compolab.language import COUNT, UNDERSTOOD, Language
+from compolab.measure.corpus import END, NO_EOS, Corpus, Layout, check_shape
 from compolab.measure.selection import group_rows, select_rows
 from compolab.tables import Table
 
-_WHOLE_NUMBER = re.compile(r"(-?\d{1,18})(\.0*)?")
+_ID = re.compile(r"0|[1-9]\d{0,17}", re.ASCII)
 
 
 def encode(
-    table: Table, layout: Layout, known_eos: int | None = None, of_run: bool = False
+    table: Table, layout: Layout, known_eos: int | None = None, of_run: Language | None = None
 ) -> Corpus:
-    """`known_eos` is what the source says ends a message. `--eos` overrules it."""
+    """`--eos` overrules `known_eos`. If a run wrote the table, `of_run` is its language."""
     table = select_rows(table, layout.where)
     names = _attribute_columns(table, layout, of_run)
     counts = [1] * len(table.lines) if COUNT in names else _counts(table, layout)
-    cells = table.column(layout.message_column)
-    messages = _split_messages(table, layout)
-    check_size = partial(check_shape, table.path, max(sum(counts), len(counts)))
-    length = max(map(len, messages.values()))
-    check_size(len(names), length)
     if not any(counts):
         raise InputError(f"{table.path}: every count is 0")
-    if not of_run and not cells[-1] and _ends_in_total(table, counts):
-        raise table.error(-1, "this last row looks like a total: delete it, or else move it up")
+    if 0 in counts:
+        table, counts = table.take(np.flatnonzero(counts).tolist()), list(filter(None, counts))
+    messages = _split_messages(table, layout)
+    if layout.lowercase:
+        messages = {cell: list(map(str.lower, message)) for cell, message in messages.items()}
+    length = max(map(len, messages.values()))
+    check_shape(table.path, sum(counts), len(names), length)
+    world = _world(table, names, layout, of_run)
+    check_shape(table.path, sum(counts), len(world.attributes), length)
 
-    attributes, meanings = {}, np.zeros((len(cells), 0), dtype=np.int64)
-    if names:
-        world = _world(table, names, layout, of_run)
-        attributes, meanings = world.attributes, world.meanings
-    check_size(len(attributes), length)
-
-    symbols = _in_order({symbol for message in messages.values() for symbol in message})
     named = known_eos if layout.eos is None else layout.eos
     eos = None if named in (None, NO_EOS) else sequences.plain_number(str(named))
-    ids = {symbol: END if symbol == eos else index for index, symbol in enumerate(symbols)}
-    distinct = np.full((len(messages), max(length, 1)), END)
-    for row, message in zip(distinct, messages.values(), strict=True):
+    eos = eos.lower() if eos and layout.lowercase else eos
+    used = {symbol for message in messages.values() for symbol in message}
+    cut = {
+        cell: message[: message.index(eos)] if eos in message else message
+        for cell, message in messages.items()
+    }
+    ids = _symbol_ids({symbol for message in cut.values() for symbol in message})
+    distinct = np.full((len(cut), max(length, 1)), END)
+    for row, message in zip(distinct, cut.values(), strict=True):
         row[: len(message)] = [ids[symbol] for symbol in message]
-    distinct[np.logical_or.accumulate(distinct == END, axis=1)] = END
-    row_of = {cell: row for row, cell in enumerate(messages)}
+    row_of = {cell: row for row, cell in enumerate(cut)}
+    rows = distinct[[row_of[cell] for cell in table.columns[layout.message_column]]]
     return Corpus(
         table=table,
         layout=layout,
-        of_run=of_run,
-        attributes=attributes,
-        meanings=meanings,
-        symbols=symbols,
-        messages=distinct[[row_of[cell] for cell in cells]],
-        counts=np.array(counts),
-        eos=eos if eos in ids else None,
-        groups=group_rows(table, layout.group_by, np.flatnonzero(counts)),
+        is_ours=of_run is not None,
+        language=Language(world.meanings, rows, np.array(counts), world.attributes, END),
+        symbols={index: symbol for symbol, index in ids.items()},
+        eos=eos if eos in used else None,
+        groups=group_rows(table, layout.group_by),
     )
 
 
-def _attribute_columns(table: Table, layout: Layout, of_run: bool) -> list[str]:
-    """In `--attributes`, "meaning" stands for "meaning.0", "meaning.1" and so on."""
-    if layout.attributes is None:
-        fixed = [test.column for test in layout.where if len({*table.columns[test.column]}) == 1]
-        taken = {layout.message_column, COUNT, *layout.group_by, *fixed}
-        names = [name for name in table.columns if name not in taken]
-        return names if of_run else without_row_numbers(table, names, "use --attributes")
-    names = []
-    for name in layout.attributes:
-        parts = [column for column in table.columns if column.startswith(f"{name}.")]
-        names += parts if parts and name not in table.columns else [name]
-    if layout.message_column in names:
-        raise InputError(f"{layout.message_column!r} can't be both the message and an attribute")
-    return names
+def _attribute_columns(table: Table, layout: Layout, of_run: Language | None) -> list[str]:
+    """In `--attributes`, "meaning" stands for the columns "meaning.0", "meaning.1" and so on."""
+    if layout.attributes is not None:
+        names = []
+        for name in layout.attributes:
+            parts = [column for column in table.columns if column.startswith(f"{name}.")]
+            names += parts if parts and name not in table.columns else [name]
+        if layout.message_column in names:
+            raise InputError(f"{layout.message_column!r} can't be the message and an attribute")
+        return names
+    taken = {layout.message_column, COUNT, *layout.group_by}
+    taken |= {test.column for test in layout.where if len({*table.columns[test.column]}) == 1}
+    names = [name for name in table.columns if name not in taken]
+    if of_run is not None:
+        return [name for name in names if name != UNDERSTOOD or of_run.understood is None]
+    names = without_row_numbers(table, names, "use --attributes")
+    keys = [table.columns[name] for name in layout.group_by if name in table.columns]
+    groups = len({*zip(*keys, strict=True)}) or 1
+    varying = [
+        name for name in names if len({*zip(table.columns[name], *keys, strict=True)}) > groups
+    ] or names
+    table.notes.extend(
+        f"{name!r} is left out, as it never varies; if it is an attribute, use --attributes"
+        for name in names
+        if name not in varying
+    )
+    return varying
 
 
-def _world(table: Table, names: list[str], layout: Layout, of_run: bool) -> World:
-    if of_run and layout.attribute_separator is None:
-        return encode_attributes(table, names)
+def _world(table: Table, names: list[str], layout: Layout, of_run: Language | None) -> World:
+    if not names:
+        return World("", {}, np.zeros((len(table.lines), 0), dtype=np.int64))
+    if of_run is not None and layout.attribute_separator is None:
+        # A run's values keep the numbers that its metrics saw.
+        known = {name.lower(): tuple(values) for name, values in of_run.attributes.items()}
+        if known.keys() >= set(names):
+            rows = np.array(table.lines) - 1
+            meanings = of_run.meanings[rows][:, [list(known).index(name) for name in names]]
+            return World("", {name: known[name] for name in names}, meanings)
     try:
         return read_attributes(table, names, layout.attribute_separator)
     except InputError as error:
         if layout.attributes is not None:
             raise
-        raise InputError(f"{error}; if it is no attribute, use --attributes") from None
+        raise InputError(f"{error}; if it is not an attribute, use --attributes") from None
 
 
 def _split_messages(table: Table, layout: Layout) -> dict[str, list[str]]:
     """The symbols of each distinct cell. A column of printed lists needs no separator."""
     name, separator = layout.message_column, layout.separator
-    cells = {*table.columns[name]}
+    cells = {*table.column(name)}
     parse = sequences.parser_for(cells)
 
     def symbols(cell: str) -> list[str]:
         return list(filter(None, parse(cell)))  # NumPy pads words with ''.
 
     if separator is None:
-        return table.parsed(name, symbols, "; if that is meant, give a --separator, such as ' '")
+        return table.parsed(name, symbols, "; to read it as it is, give --separator ' '")
 
     def split(cell: str) -> list[str]:
         return list(filter(None, sequences.split_at(cell, separator)))
@@ -117,34 +134,24 @@ def _split_messages(table: Table, layout: Layout) -> dict[str, list[str]]:
 
 
 def _counts(table: Table, layout: Layout) -> list[int]:
-    if COUNT not in table.columns:
-        return [1] * len(table.lines)
-    counts = []
-    for row, cell in enumerate(table.columns[COUNT]):
-        plain = sequences.plain_number(cell.lower()) if "e" in cell.lower() else cell
-        number = _WHOLE_NUMBER.fullmatch(plain)
+    cells = table.columns.get(COUNT, ["1"] * len(table.lines))
+    counts = {}
+    for cell in dict.fromkeys(cells):
+        digits = sequences.plain_number(cell.lower())
         # "1.000" is a thousand in much of the world.
-        if not number or cell.startswith("-") or number[2] == ".000":
+        if not re.fullmatch(r"\d{1,18}", digits) or cell.endswith(".000"):
             other_fix = "rename the column" if layout.attributes else "name count in --attributes"
-            raise table.error(
-                row,
-                f"count is {cell!r}; write how often the row occurs in plain digits,"
-                f" or {other_fix}",
-            )
-        counts.append(int(number[1]))
-    return counts
+            cause = f"count is {cell!r}; write how often the row occurs in plain digits"
+            raise table.error(cells.index(cell), f"{cause}, or {other_fix}")
+        counts[cell] = int(digits)
+    return [counts[cell] for cell in cells]
 
 
-def _ends_in_total(table: Table, counts: list[int]) -> bool:
-    """A spreadsheet's row of sums would pass for a meaning with an empty message."""
-    *others, last = counts
-    labelled = any(cells[-1].lower() in ("total", "sum") for cells in table.columns.values())
-    return labelled or (len(others) > 1 and last == sum(others))
-
-
-def _in_order(symbols: set[str]) -> tuple[str, ...]:
-    """Numbers sort as numbers, because some metrics break ties toward the lowest id."""
+def _symbol_ids(symbols: set[str]) -> dict[str, int]:
+    """Ids keep their numbers, because some metrics break ties toward the lowest id."""
+    if all(map(_ID.fullmatch, symbols)):
+        return {symbol: int(symbol) for symbol in sorted(symbols, key=int)}
     ordered = sorted(symbols)
-    if all(map(_WHOLE_NUMBER.fullmatch, symbols)):
+    if all(re.fullmatch(r"-?\d{1,18}", symbol) for symbol in symbols):
         ordered.sort(key=int)
-    return tuple(ordered)
+    return {symbol: index for index, symbol in enumerate(ordered)}

@@ -1,7 +1,7 @@
 """The command line of `compolab measure`."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import inf
 from pathlib import Path
 from typing import Any, get_args
@@ -12,11 +12,33 @@ from compolab.measure.corpus import NO_EOS, Layout
 from compolab.measure.selection import read_conditions
 from compolab.metrics import registry
 from compolab.metrics.distances import MESSAGE_DISTANCES
+from compolab.metrics.summary import load_metrics
+from compolab.plugins import is_users, with_distinct_flags
 
 MAX_PERMUTATIONS = 100_000
+CHECKS = "empty missing spelling punctuation spaces vectors joined categories pooled rows labels"
 
 
-def parser() -> argparse.ArgumentParser:
+def parse(params: Sequence[str]) -> tuple[argparse.Namespace, dict[str, Callable[..., float]]]:
+    """The options, and the metrics that `--metric` names, with their own flags filled in."""
+    early = Parser(add_help=False)
+    _add_metric(early.add_argument)
+    plugins = load_metrics(early.parse_known_args(params)[0].metric)
+    parser = _parser()
+    taken = {*vars(parser.parse_args(["FILE"])), "metrics", "help"}
+    plugins = with_distinct_flags(plugins, taken)
+    for plugin in plugins:
+        add = parser.add_argument_group(f"--metric {plugin.name}").add_argument
+        for flag, (_, default, kind) in plugin.flags.items():
+            form = (
+                {"type": _switch, "nargs": "?", "const": True} if kind is bool else {"type": kind}
+            )
+            add(f"--{flag}", default=default, help="(default: %(default)s)", **form)
+    options = parser.parse_args(params)
+    return options, {plugin.name: plugin.bound(vars(options)) for plugin in plugins}
+
+
+def _parser() -> argparse.ArgumentParser:
     parser = Parser(
         prog="compolab measure",
         usage="compolab measure FILE [options]",
@@ -67,6 +89,7 @@ def _add_reading(add: Callable[..., Any]) -> None:
         metavar="SYMBOL",
         help=f"cut messages at this symbol, or {NO_EOS} (default: a run's or interaction's own)",
     )
+    add("--lowercase", action="store_true", help="read messages in lower case")
     add(
         "--where",
         type=_explained(read_conditions),
@@ -85,13 +108,21 @@ def _add_reading(add: Callable[..., Any]) -> None:
     add(
         "--no_header",
         action="store_true",
-        help="each line of a text file is one message, or a row if --message_column is a"
-        " position from 0",
+        help="there is no header: each line is a message, or a row if --message_column is a number",
     )
     add(
         "--json_path",
         metavar="PATH",
         help="where nested JSON has its records, such as '{chain}/lexicon/{meaning}'",
+    )
+    add("--batches", action="store_true", help="each JSON record has lists with an item per row")
+    add(
+        "--accept",
+        type=_explained(_checks),
+        action="extend",
+        default=[],
+        metavar="CHECK",
+        help="score the file as it is, although this check refuses it",
     )
     add(
         "--meanings",
@@ -100,13 +131,20 @@ def _add_reading(add: Callable[..., Any]) -> None:
     )
 
 
-def _add_scoring(add: Callable[..., Any]) -> None:
+def _add_metric(add: Callable[..., Any]) -> None:
     add(
+        "--metric",
         "--metrics",
-        type=_explained(_metrics),
+        type=_metric_names,
+        action="extend",
+        default=[],
         metavar="A,B",
-        help=f"from {', '.join(registry.METRICS)} (default: all)",
+        help=f"your own module:name, or any of {', '.join(registry.METRICS)} (default: all ours)",
     )
+
+
+def _add_scoring(add: Callable[..., Any]) -> None:
+    _add_metric(add)
     add(
         "--numeric",
         type=_names,
@@ -155,7 +193,7 @@ def _add_scoring(add: Callable[..., Any]) -> None:
 
 
 def _explained(read: Callable[[str], Any]) -> Callable[[str], Any]:
-    """argparse shows the cause of no other error than its own."""
+    """Have argparse show the text of a `ValueError`."""
 
     def explained(text: str) -> Any:
         try:
@@ -179,8 +217,21 @@ def _names(text: str) -> list[str]:
     return list(dict.fromkeys(filter(None, (name.strip().lower() for name in text.split(",")))))
 
 
-def _metrics(text: str) -> list[str]:
-    return [name for name in _names(text) if registry.by_name(name)]
+def _metric_names(text: str) -> list[str]:
+    names = filter(None, map(str.strip, text.split(",")))
+    return [name if is_users(name) else name.lower() for name in names]
+
+
+def _checks(text: str) -> list[str]:
+    if unknown := set(_names(text)) - set(CHECKS.split()):
+        raise ValueError(f"there is no check {min(unknown)!r}: choose from {CHECKS}")
+    return _names(text)
+
+
+def _switch(text: str) -> bool:
+    if text.lower() not in ("true", "false"):
+        raise argparse.ArgumentTypeError(f"must be true or false, not {text!r}")
+    return text.lower() == "true"
 
 
 def _periods(text: str) -> dict[str, float | None]:

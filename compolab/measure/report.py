@@ -9,105 +9,110 @@ from typing import Any
 
 import numpy as np
 
-from compolab.errors import print_notes
+from compolab.errors import InputError, print_notes
+from compolab.language import Language
 from compolab.measure import scores
-from compolab.measure.attribute_doubts import of_attributes
-from compolab.measure.corpus import END, Corpus, Layout
-from compolab.measure.message_doubts import of_messages, of_unused_eos
-from compolab.measure.sources import dataset_of_run, read_corpus
+from compolab.measure.attribute_checks import check_attributes
+from compolab.measure.corpus import Corpus, Layout
+from compolab.measure.message_checks import check_messages
+from compolab.measure.sources import read_corpus, run_of
+from compolab.metrics.registry import Metric
 from compolab.metrics.tally import Tally
 
 FORMAT_VERSION = 1
 _FIRST_ROWS = 3
 
 
-def make_report(options: argparse.Namespace) -> dict[str, Any]:
+def make_report(options: argparse.Namespace, chosen: scores.Metrics) -> dict[str, Any]:
     layout = Layout(**{field.name: getattr(options, field.name) for field in fields(Layout)})
-    corpus = read_corpus(options.file, layout)
-    metrics = scores.choose(options.metrics, corpus)
+    corpus, run = read_corpus(options.file, layout), run_of(options.file)
+    whole = corpus.language
+    metrics = scores.possible_metrics(chosen, corpus)
     scales = scores.read_scales(corpus, options.numeric, options.circular)
-    languages = {key: corpus.language(rows) for key, rows in corpus.groups.items()}
-    for language in languages.values():
-        scores.check_cost(corpus, language, scaled=bool(scales))
-    notes = [*corpus.table.notes, *of_unused_eos(corpus)]
-    if not corpus.of_run:
-        notes += [*of_attributes(corpus, scales), *of_messages(corpus)]
-    print_notes(notes)
+    if not corpus.is_ours:
+        try:
+            check_messages(corpus)
+            check_attributes(corpus, scales, any(map(scores.is_topsim, metrics.values())))
+        except InputError as error:
+            raise InputError(f"{options.file}: {error}") from None
+    languages = {key: whole.take(rows) for key, rows in corpus.groups.items()}
+    tallies = {key: _tally(language) for key, language in languages.items()}
+    for tally in tallies.values():
+        scores.check_cost(corpus, tally, scaled=bool(scales))
+    print_notes(corpus.table.notes)
 
-    permutations = options.permutations
+    permutations, seed = options.permutations, options.seed
     if permutations is None:
-        permutations = scores.default_permutations(languages.values()) if corpus.attributes else 0
-    of_topsim = scores.topsim_options(corpus, scales, options.correlation, options.message_distance)
+        permutations = scores.default_permutations([*tallies.values()]) if whole.attributes else 0
+    distances = {"correlation": options.correlation, "message_distance": options.message_distance}
+    of_topsim = distances | {"threshold": options.segment_threshold}
+    if scales:
+        of_topsim["meaning_distance"] = [scales.get(name) for name in whole.attributes]
     results: dict[tuple[str, ...], dict[str, Any]] = {key: {} for key in languages}
-    for key, name in _with_progress(list(product(languages, metrics))):
-        result = scores.score(
-            name, languages[key], permutations, options.seed, of_topsim, options.segment_threshold
-        )
+    for key, (name, metric) in _with_progress(list(product(languages, metrics.items()))):
+        if isinstance(metric, Metric):
+            result = scores.score_ours(metric, tallies[key], permutations, seed, of_topsim)
+        else:
+            result = scores.score_users(name, metric, languages[key], permutations, seed)
         results[key][name] = asdict(result) | {"z": result.z}
 
-    whole = languages[()] if () in languages else corpus.language(np.flatnonzero(corpus.counts))
     report = {
         "format_version": FORMAT_VERSION,
-        "dataset": dataset_of_run(options.file),
-        **_describe(corpus, whole),
+        "dataset": run.config().get("dataset") if run else None,
+        **_sizes(whole, tallies[()] if () in tallies else _tally(whole)),
         "eos": corpus.eos,
-        "first_rows": _first_rows(corpus),
-        "notes": notes,
+        "first_rows": [_as_read(corpus, row) for row in range(min(len(whole), _FIRST_ROWS))],
+        "notes": corpus.table.notes,
         "topsim_options": {
-            "correlation": options.correlation,
-            "message_distance": options.message_distance,
+            **distances,
             "numeric": [name for name, scale in scales.items() if not scale.period],
             "circular": {name: scale.period for name, scale in scales.items() if scale.period},
             "segment_threshold": options.segment_threshold,
         },
         "permutations": permutations,
-        "seed": options.seed,
+        "seed": seed,
     }
     if not layout.group_by:
         return report | {"metrics": results[()]}
     groups = [
         {
             "group": dict(zip(layout.group_by, key, strict=True)),
-            **_describe(corpus, language),
+            **_sizes(whole, tally),
             "metrics": results[key],
         }
-        for key, language in languages.items()
+        for key, tally in tallies.items()
     ]
     return report | {"groups": groups}
 
 
+def _tally(language: Language) -> Tally:
+    return Tally.read(*scores.trials_of(language), language.eos)
+
+
 def _with_progress(jobs: list[Any]) -> Iterable[Any]:
-    if not sys.stderr.isatty():
-        return jobs
     from rich.console import Console
     from rich.progress import track
 
-    return track(jobs, "Scoring", console=Console(stderr=True), transient=True)
+    hidden = not sys.stderr.isatty()
+    return track(jobs, "Scoring", console=Console(stderr=True), transient=True, disable=hidden)
 
 
-def _describe(corpus: Corpus, language: Tally) -> dict[str, Any]:
-    sizes = [len(np.unique(values)) for values in language.meanings.T]
+def _sizes(language: Language, tally: Tally) -> dict[str, Any]:
+    sizes = [len(np.unique(values)) for values in tally.meanings.T]
     return {
-        "rows": int(language.counts.sum()),
-        "attributes": dict(zip(corpus.attributes, sizes, strict=False)),
-        "meanings": len(language.meanings) if corpus.attributes else 0,
-        "messages": len(language.messages),
-        "vocab_size": len(language.symbols),
-        "max_len": language.messages.shape[1],
+        "rows": int(tally.counts.sum()),
+        "attributes": dict(zip(language.attributes, sizes, strict=False)),
+        "meanings": len(tally.meanings) if language.attributes else 0,
+        "messages": len(tally.messages),
+        "vocab_size": len(tally.symbols),
+        "max_len": tally.messages.shape[1],
     }
 
 
-def _first_rows(corpus: Corpus) -> list[dict[str, Any]]:
-    """As they were understood, so that a misreading shows at a glance."""
-    return [
-        {
-            "meaning": {
-                name: values[index]
-                for (name, values), index in zip(corpus.attributes.items(), meaning, strict=True)
-            },
-            "message": [corpus.symbols[symbol] for symbol in message if symbol != END],
-        }
-        for meaning, message in zip(
-            corpus.meanings[:_FIRST_ROWS], corpus.messages[:_FIRST_ROWS], strict=True
-        )
-    ]
+def _as_read(corpus: Corpus, row: int) -> dict[str, Any]:
+    language = corpus.language
+    values = zip(language.attributes.items(), language.meanings[row], strict=True)
+    return {
+        "meaning": {name: names[index] for (name, names), index in values},
+        "message": [corpus.symbols[symbol] for symbol in language.symbols(row)],
+    }

@@ -1,7 +1,8 @@
 """The chosen metrics of a language, each beside its chance level."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from math import tau
 from typing import Any
 
@@ -9,10 +10,12 @@ import numpy as np
 
 from compolab.datasets.attribute_values import numbers_in
 from compolab.errors import InputError
+from compolab.language import Language
 from compolab.measure.corpus import Corpus
 from compolab.metrics import ChanceLevel, registry, segment_topsim, topsim
-from compolab.metrics.chance import compare
-from compolab.metrics.distances import MAX_CUSTOM_ITEMS, Scale, Scales
+from compolab.metrics.chance import compare, permuted_meanings
+from compolab.metrics.distances import MAX_CUSTOM_ITEMS, Scale
+from compolab.metrics.summary import own_score
 from compolab.metrics.tally import Tally
 
 MAX_DISTINCT_ROWS = 50_000
@@ -20,102 +23,103 @@ MAX_VALUES = 3_000
 MAX_VALUES_BY_SYMBOLS = 50_000_000
 DEGREES = 360.0
 
+Metrics = Mapping[str, Callable[..., float]]
 
-def choose(names: Sequence[str] | None, corpus: Corpus) -> list[str]:
-    """The metrics that were asked for, or else all that the corpus has the columns for."""
-    possible = [
+
+def trials_of(language: Language) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that every metric gets. Without attributes, all have the one meaning 0."""
+    meanings, messages = language.trials()
+    return meanings if language.attributes else np.zeros((len(messages), 1), dtype=int), messages
+
+
+def possible_metrics(chosen: Metrics, corpus: Corpus) -> Metrics:
+    """The chosen metrics, or else all of ours that the file has the columns for."""
+    lacking = [
         name
         for name, metric in registry.METRICS.items()
-        if corpus.attributes or not metric.needs_meanings
+        if metric.needs_meanings and not corpus.language.attributes
     ]
-    for name in names or ():
-        if name not in possible:
-            raise InputError(f"{name} needs meanings, and {corpus.table.path} has no attributes")
-    return list(names or possible)
+    for name in chosen.keys() & lacking:
+        raise InputError(f"{name} needs meanings, and {corpus.table.path} has no attributes")
+    return chosen or {name: each for name, each in registry.METRICS.items() if name not in lacking}
+
+
+def is_topsim(metric: Callable[..., float]) -> bool:
+    return isinstance(metric, registry.Metric) and metric.function in (topsim, segment_topsim)
 
 
 def read_scales(
     corpus: Corpus, numeric: Sequence[str], circular: Mapping[str, float | None]
 ) -> dict[str, Scale]:
     """The scale of each numeric or circular attribute. "place" stands for "place.0" and so on."""
-    scales = {}
+    attributes, scales = corpus.language.attributes, {}
     for given in (*numeric, *circular):
-        names = [name for name in corpus.attributes if given in (name, name.rpartition(".")[0])]
+        names = [name for name in attributes if given in (name, name.rpartition(".")[0])]
         if not names:
-            found = ", ".join(map(repr, corpus.attributes))
+            found = ", ".join(map(repr, attributes))
             raise InputError(f"{given!r} is not among the attributes: {found}")
         for name in names:
             if name in scales:
-                raise InputError(f"{name!r} is called numeric or circular twice")
-            numbers = _numbers(corpus, name)
+                raise InputError(f"{name!r} is named twice in --numeric and --circular")
+            values = attributes[name]
+            cells = [values[i] for i in corpus.language.meanings[:, [*attributes].index(name)]]
+            table = replace(corpus.table, columns={name: cells})
+            numbers = np.array([*numbers_in(table, name, values).values()], dtype=float)
             if circular.get(given, DEGREES) is None and abs(numbers).max() <= 4 * tau:
-                corpus.table.notes.append(
-                    f"{name!r} is read as degrees; for another full turn, as of radians, use"
-                    f" --circular {name}={tau:.6f}"
+                raise InputError(
+                    f"{name!r} may not be in degrees: give its full turn, as in --circular"
+                    f" {given}={tau:.6f} for radians or --circular {given}=360"
                 )
-            scales[name] = Scale(
-                numbers, (circular[given] or DEGREES) if given in circular else None
-            )
+            period = (circular[given] or DEGREES) if given in circular else None
+            scales[name] = Scale(numbers, period)
     return scales
 
 
-def check_cost(corpus: Corpus, language: Tally, scaled: bool) -> None:
-    """Topsim grows with the square of the rows, and the fit behind TRE with the cube of values."""
-    if not corpus.attributes:
-        return
-    placed_symbols = sum(len(np.unique(position)) for position in language.messages.T)
-    values, sample = _n_values(language), "measure a sample"
-    no_ids = "leave out ids and file names" + (
-        "" if corpus.layout.attributes else " with --attributes"
-    )
+def check_cost(corpus: Corpus, tally: Tally, scaled: bool) -> None:
+    """Topsim's time grows with the square of the rows, and TRE's with the cube of the values."""
+    placed_symbols = sum(len(np.unique(position)) for position in tally.messages.T)
+    values, sample = _n_values(tally), "measure a sample"
     for size, limit, what, fix in (
-        (values, MAX_VALUES, "attribute values", no_ids),
-        (len(language.counts), MAX_DISTINCT_ROWS, "distinct rows", sample),
+        (values, MAX_VALUES, "attribute values", "leave out ids and file names with --attributes"),
+        (len(tally.counts), MAX_DISTINCT_ROWS, "distinct rows", sample),
         (values * placed_symbols, MAX_VALUES_BY_SYMBOLS, "value-symbol pairs", sample),
-        (len(language.meanings) * scaled, MAX_CUSTOM_ITEMS, "meanings with numbers", sample),
+        (len(tally.meanings) * scaled, MAX_CUSTOM_ITEMS, "meanings with numbers", sample),
     ):
-        if size > limit:
+        if size > limit and corpus.language.attributes:
             raise InputError(
                 f"{corpus.table.path} has {size:,} {what} in one language, and the limit is"
                 f" {limit:,}: {fix}"
             )
 
 
-def default_permutations(languages: Iterable[Tally]) -> int:
+def default_permutations(tallies: Sequence[Tally]) -> int:
     """Enough for p = 0.005, or for p = 0.05 where each is slow."""
-    small = all(len(one.counts) <= 2_500 and _n_values(one) <= 300 for one in languages)
+    small = all(len(tally.counts) <= 2_500 and _n_values(tally) <= 300 for tally in tallies)
     return 199 if small else 19
 
 
-def topsim_options(
-    corpus: Corpus, scales: Mapping[str, Scale], correlation: str, message_distance: str
-) -> dict[str, Any]:
-    options: dict[str, Any] = {"correlation": correlation, "message_distance": message_distance}
-    if scales:
-        options["meaning_distance"] = Scales([scales.get(name) for name in corpus.attributes])
-    return options
-
-
-def score(
-    name: str,
-    language: Tally,
+def score_ours(
+    metric: registry.Metric,
+    tally: Tally,
     permutations: int,
     seed: int,
-    of_topsim: Mapping[str, Any],
-    threshold: float,
+    topsim_options: Mapping[str, Any],
 ) -> ChanceLevel:
-    metric = registry.METRICS[name]
-    options = {topsim: of_topsim, segment_topsim: {**of_topsim, "threshold": threshold}}
-    scores = metric.run(language, permutations, seed, **options.get(metric.function, {}))
+    options = dict(topsim_options) if is_topsim(metric) else {}
+    if metric.function is topsim:
+        del options["threshold"]
+    scores = metric.run(tally, permutations, seed, **options)
     return compare(scores[: permutations + 1], metric.lower_is_better)
 
 
-def _numbers(corpus: Corpus, name: str) -> np.ndarray:
-    values = corpus.attributes[name]
-    cells = [values[index] for index in corpus.meanings[:, [*corpus.attributes].index(name)]]
-    table = replace(corpus.table, columns={name: cells})  # It may be part of one of the file's.
-    return np.array([*numbers_in(table, name, values).values()], dtype=float)
+def score_users(
+    name: str, metric: Callable[..., float], language: Language, permutations: int, seed: int
+) -> ChanceLevel:
+    """It gets the same rows and the same permutations as ours. Higher counts as better."""
+    meanings, messages = trials_of(language)
+    score = partial(own_score, name, metric, messages=messages, eos=language.eos)
+    return compare(list(map(score, permuted_meanings(meanings, permutations, seed))), False)
 
 
-def _n_values(language: Tally) -> int:
-    return int(language.concepts.max()) + 1
+def _n_values(tally: Tally) -> int:
+    return int(tally.concepts.max()) + 1

@@ -4,15 +4,14 @@ import operator
 import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import replace
 from decimal import Decimal
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
 from compolab.datasets.attribute_values import as_number, encode_attributes, numbers_in
 from compolab.errors import InputError
-from compolab.measure.corpus import Condition
 from compolab.metrics.counting import distinct_rows
 from compolab.tables import Table
 
@@ -23,16 +22,24 @@ _CONDITION = re.compile(r"([^=<>!]+)(!=|[<>]=?|==?)(.*)", re.DOTALL)
 _BETWEEN_CONDITIONS = re.compile(r",(?=[^,=<>!]+(?:!=|[=<>]))")
 
 
+class Condition(NamedTuple):
+    """One test of `--where`."""
+
+    column: str
+    operator: str
+    values: tuple[str, ...]
+
+
 def read_conditions(text: str) -> list[Condition]:
     """The tests in one `--where`.
 
-    >>> [(c.column, c.operator, c.values) for c in read_conditions("Phase=say,test,round>2")]
+    >>> [tuple(test) for test in read_conditions("Phase=say,test,round>2")]
     [('phase', '=', ('say', 'test')), ('round', '>', ('2',))]
     """
     conditions = []
     for part in _BETWEEN_CONDITIONS.split(text):
         if not (match := _CONDITION.fullmatch(part)):
-            raise InputError(f"{part!r} is no test, such as phase=say, word!= or round>=2")
+            raise InputError(f"{part!r} is not a test such as phase=say, word!= or round>=2")
         column, sign, values = match[1].strip().lower(), match[2].replace("==", "="), match[3]
         if sign in _ORDERS and ("," in values or as_number(values.strip()) is None):
             raise InputError(f"in {part!r}, {sign} needs one number, such as 2.5")
@@ -41,11 +48,9 @@ def read_conditions(text: str) -> list[Condition]:
     return conditions
 
 
-def how_to_leave_out(name: str, values: Sequence[str]) -> str:
-    """The end of a note, if one short `--where` can name these values."""
-    if len(values) > 8 or any("," in value for value in values):
-        return ""
-    return f"; to leave such rows out, use --where {shlex.quote(name + '!=' + ','.join(values))}"
+def where_not(name: str, values: Sequence[str]) -> str:
+    """The flag that leaves out the rows with these values."""
+    return f"--where {shlex.quote(name + '!=' + ','.join(values))}"
 
 
 def select_rows(table: Table, conditions: Sequence[Condition]) -> Table:
@@ -57,22 +62,19 @@ def select_rows(table: Table, conditions: Sequence[Condition]) -> Table:
             test = f"{condition.column}{condition.operator}{','.join(condition.values)}"
             found = ", ".join(repr(cell[:20]) for cell in islice(dict.fromkeys(cells), 8))
             raise InputError(f"{table.path}: no row is left with {test!r}; its values: {found}")
-        columns = {name: [cells[row] for row in rows] for name, cells in table.columns.items()}
-        table = replace(table, columns=columns, lines=[table.lines[row] for row in rows])
+        table = table.take(rows)
     return table
 
 
-def group_rows(
-    table: Table, names: Sequence[str], rows: np.ndarray
-) -> dict[tuple[str, ...], np.ndarray]:
-    """Each group's share of `rows`, in the order of the groups' values."""
+def group_rows(table: Table, names: Sequence[str]) -> dict[tuple[str, ...], np.ndarray]:
+    """Each group's row numbers, in the order of the groups' values."""
     if not names:
-        return {(): rows}
+        return {(): np.arange(len(table.lines))}
     world = encode_attributes(table, names)
-    keys, index = distinct_rows(world.meanings[rows])
+    keys, index = distinct_rows(world.meanings)
     if len(keys) > MAX_GROUPS:
         raise InputError(f"{table.path} has {len(keys):,} groups, and the limit is {MAX_GROUPS:,}")
-    members = np.split(rows[index.argsort(kind="stable")], np.bincount(index).cumsum()[:-1])
+    members = np.split(index.argsort(kind="stable"), np.bincount(index).cumsum()[:-1])
     values = world.attributes.values()
     return {
         tuple(map(operator.getitem, values, key)): group
@@ -92,7 +94,9 @@ def _passing(table: Table, condition: Condition) -> set[str]:
     for value in condition.values:
         wanted = None if value in numbers and value[:1] == "0" else as_number(value)
         found = {c for c, n in numbers.items() if c == value or (n is not None and n == wanted)}
+        if not found and (alike := [cell for cell in numbers if cell.lower() == value.lower()]):
+            raise InputError(f"--where names {value!r}, but {name!r} spells it {alike[0]!r}")
         if not found:
-            table.notes.append(f"{name!r} is never {value!r}, which --where names")
+            table.notes.append(f"{name!r} has no value {value!r}, which --where names")
         equal |= found
     return equal if condition.operator == "=" else numbers.keys() - equal

@@ -1,6 +1,6 @@
-"""What a metric gives a language with the same messages, attached to meanings at random."""
+"""Chance levels: a metric's score when the same messages are given to meanings at random."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import isnan, nan
@@ -63,15 +63,18 @@ def chance_level(
             language = sampled(language, max_rows, metric_options.pop("seed", seed))
         scores = known.scores(language, language.permutations(permutations, seed), **metric_options)
     else:
-        values, codes = renumber(read_meanings(meanings))
-        distinct, index = distinct_rows(codes)
-        relabelled = (
-            values[distinct[order[index]]] for order in orders(len(distinct), permutations, seed)
-        )
+        relabelled = permuted_meanings(meanings, permutations, seed)
         scores = [float(metric(rows, messages, **metric_options)) for rows in relabelled]
     if lower_is_better is None:
         lower_is_better = known is not None and known.lower_is_better
     return compare(scores, lower_is_better)
+
+
+def permuted_meanings(meanings: Any, permutations: int, seed: int) -> Iterator[np.ndarray]:
+    """The (N, A) meanings as they are, and then under each permutation of the distinct ones."""
+    values, codes = renumber(read_meanings(meanings))
+    distinct, index = distinct_rows(codes)
+    return (values[distinct[order[index]]] for order in orders(len(distinct), permutations, seed))
 
 
 def compare(scores: Sequence[float], lower_is_better: bool) -> ChanceLevel:

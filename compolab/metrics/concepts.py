@@ -1,15 +1,27 @@
 """Metrics that tie symbols to concepts. A concept is one value of one attribute."""
 
+from collections import Counter
+from itertools import permutations
 from math import nan
-from typing import Any
 
 import numpy as np
 
 from compolab.metrics.counting import cooccurrence, renumber
-from compolab.metrics.tally import END, Tally
+from compolab.metrics.tally import END, Tally, metric
 
 
-def conflict_count(meanings: Any, messages: Any, eos: int | None = None) -> float:
+def textbook_conflict_count(meanings: np.ndarray, messages: np.ndarray) -> int:
+    """The definition, for (N, A) meanings and (N, A) messages. It tries all A! assignments."""
+
+    def conflicts(symbols: np.ndarray, values: np.ndarray) -> int:
+        named = [Counter(values[symbols == symbol]) for symbol in set(symbols)]
+        return sum(counts.total() - max(counts.values()) for counts in named)
+
+    return min(sum(map(conflicts, messages.T, order)) for order in permutations(meanings.T))
+
+
+@metric
+def conflict_count(language: Tally) -> float:
     """How often a symbol stands for another value than its usual one. Lower is better.
 
     Positions are assigned to attributes one to one, in the best way. NaN unless the longest
@@ -18,38 +30,6 @@ def conflict_count(meanings: Any, messages: Any, eos: int | None = None) -> floa
     >>> conflict_count([[0, 0], [0, 1], [1, 0], [1, 1]], [[1, 1], [1, 2], [2, 1], [2, 1]])
     1.0
     """
-    return conflict_count_of(Tally.read(meanings, messages, eos))
-
-
-def context_independence(meanings: Any, messages: Any, eos: int | None = None) -> float:
-    """The mean over concepts c of p(s | c) p(c | s), where s is the commonest symbol for c.
-
-    >>> context_independence([[0, 0], [0, 1], [1, 0], [1, 1]], [[5, 7], [5, 8], [6, 7], [6, 8]])
-    0.25
-    """
-    return context_independence_of(Tally.read(meanings, messages, eos))
-
-
-def concept_best_matching(meanings: Any, messages: Any, eos: int | None = None) -> float:
-    """The share of symbols that the best one-to-one dictionary of concepts explains, 0 to 1.
-
-    >>> concept_best_matching([[0, 0], [0, 1], [1, 0], [1, 1]], [[5, 7], [8, 5], [7, 6], [6, 8]])
-    1.0
-    """
-    return concept_best_matching_of(Tally.read(meanings, messages, eos))
-
-
-def tree_reconstruction_error(meanings: Any, messages: Any, eos: int | None = None) -> float:
-    """The least squared error per one-hot message of a sum of concept embeddings. Lower is better.
-
-    >>> exclusive_or = [0, 1, 1, 0]
-    >>> round(tree_reconstruction_error([[0, 0], [0, 1], [1, 0], [1, 1]], exclusive_or), 6)
-    0.5
-    """
-    return tree_reconstruction_error_of(Tally.read(meanings, messages, eos))
-
-
-def conflict_count_of(language: Tally) -> float:
     concepts, words, counts = language.concepts, language.words, language.counts
     if concepts.shape != words.shape:
         return nan
@@ -61,17 +41,30 @@ def conflict_count_of(language: Tally) -> float:
     return float(counts.sum() * len(agreed) - _best_matching(agreed))
 
 
-def context_independence_of(language: Tally) -> float:
+@metric
+def context_independence(language: Tally) -> float:
+    """The mean over concepts c of p(s | c) p(c | s), where s is the commonest symbol for c.
+
+    >>> context_independence([[0, 0], [0, 1], [1, 0], [1, 1]], [[5, 7], [5, 8], [6, 7], [6, 8]])
+    0.25
+    """
     table = _concepts_by_symbols(language)
     if not table.size:
         return nan
-    symbol = table.argmax(axis=1)
-    # A concept whose messages are all empty scores 0.
-    margins = (table.sum(axis=1) * table.sum(axis=0)[symbol]).clip(min=1)
-    return float(np.mean(table.max(axis=1) ** 2 / margins))
+    symbol, together = table.argmax(axis=1), table.max(axis=1)
+    # With the clip, a concept whose messages are all empty scores 0.
+    p_symbol_given_concept = together / table.sum(axis=1).clip(min=1)
+    p_concept_given_symbol = together / table.sum(axis=0)[symbol]
+    return float(np.mean(p_symbol_given_concept * p_concept_given_symbol))
 
 
-def concept_best_matching_of(language: Tally) -> float:
+@metric
+def concept_best_matching(language: Tally) -> float:
+    """The share of symbols that the best one-to-one dictionary of concepts explains, 0 to 1.
+
+    >>> concept_best_matching([[0, 0], [0, 1], [1, 0], [1, 1]], [[5, 7], [8, 5], [7, 6], [6, 8]])
+    1.0
+    """
     if not len(language.counts):
         return nan
     lengths = language.lengths[language.message_index]
@@ -79,8 +72,15 @@ def concept_best_matching_of(language: Tally) -> float:
     return float(_best_matching(_concepts_by_symbols(language)) / most)
 
 
-def tree_reconstruction_error_of(language: Tally) -> float:
-    """‖Y‖² − ‖projection of Y onto X‖² per row, for one-hot concepts X and messages Y."""
+@metric
+def tree_reconstruction_error(language: Tally) -> float:
+    """The least squared error per one-hot message of a sum of concept embeddings. Lower is better.
+
+    >>> exclusive_or = [0, 1, 1, 0]
+    >>> round(tree_reconstruction_error([[0, 0], [0, 1], [1, 0], [1, 1]], exclusive_or), 6)
+    0.5
+    """
+    # ‖Y‖² − ‖projection of Y onto X‖² per row, for one-hot concepts X and messages Y.
     concepts, words, counts = language.concepts, language.words, language.counts
     if not words.size:
         return nan

@@ -1,6 +1,6 @@
 """Distances in bulk. Each is a small integer code, so that pairs can be counted, not stored."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
 from typing import Self
@@ -34,14 +34,8 @@ class Scale:
         return np.minimum(apart, self.period - apart) / (self.period / 2)
 
 
-@dataclass(frozen=True)
-class Scales:
-    """A meaning distance that sums over attributes. One without a scale adds 1 if it differs."""
-
-    of_attributes: Sequence[Scale | None]
-
-
-MeaningDistance = str | DistanceFunction | Scales
+MeaningDistance = str | DistanceFunction | list[Scale | None]
+"""A list has each attribute's scale, and the distance is their sum. None adds 1 if it differs."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +54,7 @@ class Distance:
 
 def between_meanings(language: Tally, kind: MeaningDistance) -> Distance:
     """A distance over the language's M distinct meanings."""
-    if isinstance(kind, Scales):
+    if isinstance(kind, list):
         return _scaled(language.values[language.meanings], kind)
     if callable(kind):
         return _custom(kind, list(language.values[language.meanings]), "meaning_distance")
@@ -133,9 +127,9 @@ def _twice_the_longer(these: np.ndarray, those: np.ndarray) -> np.ndarray:
     return 2 * np.maximum(these, those)
 
 
-def _scaled(meanings: np.ndarray, scales: Scales) -> Distance:
+def _scaled(meanings: np.ndarray, scales: list[Scale | None]) -> Distance:
     total = np.zeros((len(meanings), len(meanings)))
-    for ids, scale in zip(meanings.T, scales.of_attributes, strict=True):
+    for ids, scale in zip(meanings.T, scales, strict=True):
         total += ids[:, None] != ids if scale is None else scale.distances(ids)
     # Rounding error must not split a tie: 0.3 − 0.2 and 0.2 − 0.1 share a rank.
     levels = np.unique(total.round(10, out=total))

@@ -1,4 +1,4 @@
-"""What whole messages tell of whole meanings, in bits."""
+"""Entropy and mutual information of whole messages and whole meanings, in bits."""
 
 from math import nan
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from compolab.metrics.counting import tally
-from compolab.metrics.tally import Tally
+from compolab.metrics.tally import Tally, metric
 
 
 def message_entropy(messages: Any, eos: int | None = None) -> float:
@@ -18,22 +18,32 @@ def message_entropy(messages: Any, eos: int | None = None) -> float:
     return message_entropy_of(Tally.of_messages(messages, eos))
 
 
-def mutual_information(meanings: Any, messages: Any, eos: int | None = None) -> float:
+@metric
+def mutual_information(language: Tally) -> float:
     """I(meaning; message), in bits.
 
     >>> mutual_information([0, 1, 2, 3], [7, 7, 8, 8])
     1.0
     """
-    return mutual_information_of(Tally.read(meanings, messages, eos))
+    return _information(language)
 
 
-def adjusted_mutual_information(meanings: Any, messages: Any, eos: int | None = None) -> float:
+@metric
+def adjusted_mutual_information(language: Tally) -> float:
     """(I − E[I]) ÷ (mean of the two entropies − E[I]), with E over shuffles of rows: at most 1.
 
     >>> adjusted_mutual_information([0, 0, 1, 1], [7, 7, 8, 8])
     1.0
     """
-    return adjusted_mutual_information_of(Tally.read(meanings, messages, eos))
+    sizes = {len(language.meanings), len(language.messages)}
+    if sizes in ({1}, {language.counts.sum()}):
+        return nan  # Every shuffle gives the same I, so the ratio is 0 ÷ 0.
+    expected = _expected_information(
+        np.bincount(language.meaning_index, language.counts),
+        np.bincount(language.message_index, language.counts),
+    )
+    best = _summed_entropies(language) / 2
+    return min((_information(language) - expected) / (best - expected), 1.0)
 
 
 def entropy(keys: np.ndarray, counts: np.ndarray) -> float:
@@ -49,21 +59,9 @@ def message_entropy_of(language: Tally) -> float:
     return entropy(language.message_index, language.counts)
 
 
-def mutual_information_of(language: Tally) -> float:
+def _information(language: Tally) -> float:
     joint = entropy(np.arange(len(language.counts)), language.counts)
     return max(_summed_entropies(language) - joint, 0.0)
-
-
-def adjusted_mutual_information_of(language: Tally) -> float:
-    sizes = {len(language.meanings), len(language.messages)}
-    if sizes in ({1}, {language.counts.sum()}):
-        return nan  # Every shuffle is as good as can be, so the ratio is 0 ÷ 0.
-    expected = _expected_information(
-        np.bincount(language.meaning_index, language.counts),
-        np.bincount(language.message_index, language.counts),
-    )
-    best = _summed_entropies(language) / 2
-    return min((mutual_information_of(language) - expected) / (best - expected), 1.0)
 
 
 def _summed_entropies(language: Tally) -> float:

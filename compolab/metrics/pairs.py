@@ -1,4 +1,4 @@
-"""Counts of pairs of rows by their two distances, and the correlation that the counts imply."""
+"""Topsim's fast form: count the pairs of rows by their two distances, and correlate the counts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -46,17 +46,17 @@ def count_pairs(
 
     Each distance is computed once, for a block of rows against itself and all later rows.
     """
-    tallies = [[_Tally(x, y) for y in ys] for x in xs]
+    counters = [[_PairCounter(x, y) for y in ys] for x in xs]
     repeated = bool((counts != 1).any())
     for start in range(0, len(counts), _BLOCK_ROWS):
         block, onward = slice(start, start + _BLOCK_ROWS), slice(start, None)
         weights = np.outer(counts[block], counts[onward]) if repeated else None
         y_codes = [y.compare(y.items[block], y.items[onward]) for y in ys]
-        for x, row in zip(xs, tallies, strict=True):
+        for x, row in zip(xs, counters, strict=True):
             x_codes = x.compare(x.items[block], x.items[onward])
             for codes, one in zip(y_codes, row, strict=True):
                 one.add(x_codes, codes, weights, None if self_pairs else counts[block])
-    return [one.total() for row in tallies for one in row]
+    return [one.total() for row in counters for one in row]
 
 
 def correlate_all(
@@ -84,7 +84,7 @@ def correlate_all(
     return (xs @ (ys * weights) / scale).clip(-1, 1).tolist()
 
 
-class _Tally:
+class _PairCounter:
     def __init__(self, x: Distance, y: Distance) -> None:
         self.x_levels, self.y_levels = x.levels, y.levels
         cells = len(x.levels) * len(y.levels)
@@ -95,7 +95,7 @@ class _Tally:
     def add(
         self, x: np.ndarray, y: np.ndarray, weights: np.ndarray | None, selves: np.ndarray | None
     ) -> None:
-        """Count (B, Q) codes, whose first B columns are the block itself, less `selves`."""
+        """Count (B, Q) codes. The first B columns are the block itself. `selves` are subtracted."""
         keys = x.astype(self.dtype) * len(self.y_levels) + y.astype(self.dtype, copy=False)
         # A pair with a later row stands for both its orders. The square already holds both.
         square = np.s_[:, : len(keys)]

@@ -2,21 +2,15 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from inspect import unwrap
 from typing import Any
 
 import numpy as np
 
 from compolab.errors import InputError
-from compolab.metrics import (
-    concepts,
-    disentanglement,
-    information,
-    length,
-    segmentation,
-    topographic,
-    variation,
-)
+from compolab.metrics import concepts, disentanglement, information, length, segmentation, variation
 from compolab.metrics.tally import Tally
+from compolab.metrics.topographic import topsim, topsims
 
 Scores = Callable[..., list[float]]
 """From a `Tally`, (M,) permutations of its meanings and options, to the score under each."""
@@ -45,64 +39,42 @@ class Metric:
         return self.scores(language, orders, **{**options, **self.options})
 
 
-def _each(score: Callable[..., float]) -> Scores:
+def _each(function: Callable[..., float], **traits: Any) -> Metric:
+    """A metric that is computed anew for each permutation."""
+
     def scores(language: Tally, orders: Iterator[np.ndarray], **options: Any) -> list[float]:
-        return [score(language.relabelled(order), **options) for order in orders]
+        return [unwrap(function)(language.relabelled(order), **options) for order in orders]
 
-    return scores
+    return Metric(function, scores, **traits)
 
 
-def _once(score: Callable[[Tally], float]) -> Scores:
-    """For a metric that doesn't look inside a meaning, so that no permutation changes it."""
-    return lambda language, _orders: [score(language)] * 2
+def _once(
+    function: Callable[..., float], of_messages: Callable[..., float] | None = None
+) -> Metric:
+    """A metric that no permutation changes. One `of_messages` alone needs no meanings."""
+    score = of_messages or unwrap(function)
+    return Metric(function, lambda tally, _: [score(tally)] * 2, needs_meanings=not of_messages)
 
 
 METRICS = {
-    "topsim": Metric(topographic.topsim, topographic.topsims),
-    "topsim_hamming": Metric(
-        topographic.topsim, topographic.topsims, {"message_distance": "hamming"}
-    ),
-    "posdis": Metric(disentanglement.posdis, _each(disentanglement.posdis_of)),
-    "bosdis": Metric(disentanglement.bosdis, _each(disentanglement.bosdis_of)),
-    "conflict_count": Metric(
-        concepts.conflict_count,
-        _each(concepts.conflict_count_of),
-        lower_is_better=True,
-        on_commonest=True,
-    ),
-    "context_independence": Metric(
-        concepts.context_independence, _each(concepts.context_independence_of)
-    ),
-    "entropy": Metric(
-        information.message_entropy, _once(information.message_entropy_of), needs_meanings=False
-    ),
-    "mutual_information": Metric(
-        information.mutual_information, _once(information.mutual_information_of)
-    ),
-    "adjusted_mutual_information": Metric(
-        information.adjusted_mutual_information, _once(information.adjusted_mutual_information_of)
-    ),
-    "concept_best_matching": Metric(
-        concepts.concept_best_matching, _each(concepts.concept_best_matching_of)
-    ),
-    "tree_reconstruction_error": Metric(
-        concepts.tree_reconstruction_error,
-        _each(concepts.tree_reconstruction_error_of),
-        lower_is_better=True,
-    ),
-    "synonymy": Metric(variation.synonymy, _each(variation.synonymy_of), lower_is_better=True),
-    "homonymy": Metric(variation.homonymy, _each(variation.homonymy_of), lower_is_better=True),
-    "word_order_freedom": Metric(
-        variation.word_order_freedom, _each(variation.word_order_freedom_of), lower_is_better=True
-    ),
-    "entanglement": Metric(
-        variation.entanglement, _each(variation.entanglement_of), lower_is_better=True
-    ),
+    "topsim": Metric(topsim, topsims),
+    "topsim_hamming": Metric(topsim, topsims, {"message_distance": "hamming"}),
+    "posdis": _each(disentanglement.posdis),
+    "bosdis": _each(disentanglement.bosdis),
+    "conflict_count": _each(concepts.conflict_count, lower_is_better=True, on_commonest=True),
+    "context_independence": _each(concepts.context_independence),
+    "entropy": _once(information.message_entropy, information.message_entropy_of),
+    "mutual_information": _once(information.mutual_information),
+    "adjusted_mutual_information": _once(information.adjusted_mutual_information),
+    "concept_best_matching": _each(concepts.concept_best_matching),
+    "tree_reconstruction_error": _each(concepts.tree_reconstruction_error, lower_is_better=True),
+    "synonymy": _each(variation.synonymy, lower_is_better=True),
+    "homonymy": _each(variation.homonymy, lower_is_better=True),
+    "word_order_freedom": _each(variation.word_order_freedom, lower_is_better=True),
+    "entanglement": _each(variation.entanglement, lower_is_better=True),
     "segment_topsim": Metric(segmentation.segment_topsim, segmentation.segment_topsims),
-    "mean_length": Metric(length.mean_length, _once(length.mean_length_of), needs_meanings=False),
-    "length_entropy": Metric(
-        length.length_entropy, _once(length.length_entropy_of), needs_meanings=False
-    ),
+    "mean_length": _once(length.mean_length, length.mean_length_of),
+    "length_entropy": _once(length.length_entropy, length.length_entropy_of),
     "relative_length": Metric(
         length.relative_length, length.relative_lengths, lower_is_better=True
     ),

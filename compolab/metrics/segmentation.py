@@ -78,7 +78,7 @@ def _segments(language: Tally, threshold: float) -> list[list[tuple[int, ...]]]:
 
 
 def _largest_rises(messages: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """(S, L): the most that h(context) passes h(context less its last symbol), where it ends."""
+    """(S, L): the largest h(context) − h(context without its last symbol) at each position."""
     rises = np.zeros(messages.shape)
     # A context is a run of symbols in a message. All those of one width grow together.
     row, last = (messages != END).nonzero()

@@ -1,4 +1,4 @@
-"""The metrics that a run logs, from one reading of its language."""
+"""Choosing metrics, ours and users', and scoring one language with all of them."""
 
 import traceback
 from collections.abc import Callable, Iterable, Mapping

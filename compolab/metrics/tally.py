@@ -1,8 +1,9 @@
 """The table of counts that the metrics compute from: how often each meaning got each message."""
 
-from collections.abc import Iterator
+import inspect
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, wraps
 from typing import Any, Self
 
 import numpy as np
@@ -86,7 +87,7 @@ class Tally:
         return orders(len(self.meanings), count, seed)
 
     def relabelled(self, permutation: np.ndarray) -> Self:
-        """The language in which all that was said of meaning m is said of `permutation[m]`."""
+        """The same counts, with the messages of meaning m moved to meaning `permutation[m]`."""
         return replace(self, meaning_index=permutation[self.meaning_index])
 
     def commonest(self) -> Self:
@@ -118,6 +119,17 @@ class Tally:
             message_index=message_index,
             counts=counts[kept],
         )
+
+
+def metric(score: Callable[..., float]) -> Callable[..., float]:
+    """Give a function of a `Tally` its public form, `metric(meanings, messages, eos=None)`."""
+
+    def public(meanings: Any, messages: Any, eos: int | None = None, **options: Any) -> float:
+        return score(Tally.read(meanings, messages, eos), **options)
+
+    rows, options = ([*inspect.signature(each).parameters.values()] for each in (public, score))
+    vars(public)["__signature__"] = inspect.Signature(rows[:3] + options[1:])
+    return wraps(score)(public)
 
 
 def orders(size: int, count: int, seed: int) -> Iterator[np.ndarray]:

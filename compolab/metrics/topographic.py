@@ -1,10 +1,11 @@
 """Topographic similarity: do similar meanings get similar messages?"""
 
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from itertools import combinations, islice
 from typing import Any
 
 import numpy as np
+from rapidfuzz.distance import Levenshtein
 
 from compolab.errors import InputError
 from compolab.metrics.distances import (
@@ -18,11 +19,20 @@ from compolab.metrics.pairs import PairCounts, correlate_all, count_pairs
 from compolab.metrics.tally import Tally
 
 _CORRELATIONS = {"spearman": PairCounts.spearman, "pearson": PairCounts.pearson}
-# So many permutations share one pass over the message distances.
+# This many permutations share one pass over the message distances.
 _PERMUTATIONS_PER_PASS = 50
-# Up to so many distinct rows, storing the pairs of a whole pass is faster than counting them.
+# Up to this many distinct rows, storing all pairs is faster than counting them.
 _SMALL_LANGUAGE = 64
 _SMALL_PAIRS = 50_000
+
+
+def textbook_topsim(meanings: np.ndarray, messages: Sequence[Sequence[int]]) -> float:
+    """The definition, for (N, A) meanings and N messages. `topsim` gives the same, much faster."""
+    from scipy.stats import spearmanr
+
+    meaning_distances = [(x != y).sum() for x, y in combinations(meanings, 2)]
+    message_distances = [Levenshtein.distance([*x], [*y]) for x, y in combinations(messages, 2)]
+    return float(spearmanr(meaning_distances, message_distances).statistic)
 
 
 def topsim(
@@ -87,7 +97,7 @@ def topsims(
     if 1 < len(counts) <= _SMALL_LANGUAGE:
         scores, score, per_pass = counted([next(orders)]), stored, _SMALL_PAIRS // len(counts) ** 2
     else:
-        # Such distances can all differ, and then their counts are as large as the pairs.
+        # Custom distances may all differ, so their counts take as much memory as the pairs.
         custom = meaning_distance != "hamming" or callable(message_distance)
         scores, score, per_pass = [], counted, 1 if custom else _PERMUTATIONS_PER_PASS
     while batch := list(islice(orders, per_pass)):

@@ -7,18 +7,16 @@ vary are left out, because a constant symbol would pass for a perfect name of ev
 from itertools import combinations
 from math import log2, nan
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 
 from compolab.metrics.counting import cooccurrence, renumber
 from compolab.metrics.inputs import check_count
-from compolab.metrics.tally import Tally
+from compolab.metrics.tally import Tally, metric
 
 
-def synonymy(
-    meanings: Any, messages: Any, eos: int | None = None, *, vocab_size: int | None = None
-) -> float:
+@metric
+def synonymy(language: Tally, *, vocab_size: int | None = None) -> float:
     """How many symbols name one value, each value at its own best position.
 
     Entropies are divided by log `vocab_size`, which is by default the number of symbols used.
@@ -26,50 +24,28 @@ def synonymy(
     >>> synonymy([0, 0, 1, 1], [[1], [2], [3], [3]], vocab_size=4)
     0.25
     """
-    return synonymy_of(Tally.read(meanings, messages, eos), vocab_size)
+    bits = [values.min(axis=0).mean() for values in _symbol_entropies(language)]
+    return fmean(bits) / _most_bits(language, vocab_size) if bits else nan
 
 
-def word_order_freedom(
-    meanings: Any, messages: Any, eos: int | None = None, *, vocab_size: int | None = None
-) -> float:
+@metric
+def word_order_freedom(language: Tally, *, vocab_size: int | None = None) -> float:
     """As `synonymy`, but all the values of an attribute must share one best position.
 
     >>> word_order_freedom([0, 0, 1, 1], [[1, 1], [1, 2], [1, 2], [2, 2]])
     0.5
     """
-    return word_order_freedom_of(Tally.read(meanings, messages, eos), vocab_size)
+    bits = [values.mean(axis=1).min() for values in _symbol_entropies(language)]
+    return fmean(bits) / _most_bits(language, vocab_size) if bits else nan
 
 
-def homonymy(meanings: Any, messages: Any, eos: int | None = None) -> float:
+@metric
+def homonymy(language: Tally) -> float:
     """How many values of an attribute one symbol names, at the attribute's best position.
 
     >>> homonymy([0, 1, 2, 3], [[7], [7], [8], [8]])
     0.5
     """
-    return homonymy_of(Tally.read(meanings, messages, eos))
-
-
-def entanglement(meanings: Any, messages: Any, eos: int | None = None) -> float:
-    """How far two attributes are expressed in the same positions.
-
-    >>> grid = [[0, 0], [0, 1], [1, 0], [1, 1]]
-    >>> entanglement(grid, grid), entanglement(grid, [[0], [1], [2], [3]])
-    (0.0, 1.0)
-    """
-    return entanglement_of(Tally.read(meanings, messages, eos))
-
-
-def synonymy_of(language: Tally, vocab_size: int | None = None) -> float:
-    bits = [values.min(axis=0).mean() for values in _symbol_entropies(language)]
-    return fmean(bits) / _most_bits(language, vocab_size) if bits else nan
-
-
-def word_order_freedom_of(language: Tally, vocab_size: int | None = None) -> float:
-    bits = [values.mean(axis=1).min() for values in _symbol_entropies(language)]
-    return fmean(bits) / _most_bits(language, vocab_size) if bits else nan
-
-
-def homonymy_of(language: Tally) -> float:
     shares = [
         min(_entropies(table.T).mean() for table in tables) / log2(len(tables[0]))
         for tables in _symbol_shares(language)
@@ -77,7 +53,14 @@ def homonymy_of(language: Tally) -> float:
     return fmean(shares) if shares else nan
 
 
-def entanglement_of(language: Tally) -> float:
+@metric
+def entanglement(language: Tally) -> float:
+    """How far two attributes are expressed in the same positions.
+
+    >>> grid = [[0, 0], [0, 1], [1, 0], [1, 1]]
+    >>> entanglement(grid, grid), entanglement(grid, [[0], [1], [2], [3]])
+    (0.0, 1.0)
+    """
     profiles = [values.mean(axis=1) for values in _symbol_entropies(language)]
     overlaps = [
         1 - abs(this - that).max() / most if (most := max(this.max(), that.max())) else 1.0

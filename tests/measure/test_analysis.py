@@ -18,7 +18,7 @@ STUDY = pd.DataFrame(
     product("AB", [2, 10], ["x", "y"], [10, 100, 350]),
     columns=["chain", "generation", "shape", "angle"],
 ).assign(message=["".join(RANDOM.choice([*"kamo"], RANDOM.integers(1, 6))) for _ in range(24)])
-GROUPS = ["--separator=", "--group_by=chain,generation", "--metrics=topsim"]
+GROUPS = ["--separator=", "--group_by=chain,generation", "--metrics=topsim", "--accept=categories"]
 
 
 def hamming(x, y):
@@ -55,7 +55,7 @@ def test_each_group_is_a_language_in_json_csv_and_the_table(study, measure, caps
 
 
 def test_a_group_scores_as_it_does_alone(study, measure):
-    flags = ["--separator=", "--permutations=5"]
+    flags = ["--separator=", "--permutations=5", "--accept=categories"]
     group = measure(study, *flags, "--group_by=chain,generation")["groups"][-1]
     assert group["metrics"] == measure(study, *flags, "--where=chain=B,generation=10")["metrics"]
 
@@ -89,6 +89,7 @@ def test_keys_of_nested_json_become_columns(saved, measure):
 )
 def test_where_keeps_the_rows_that_pandas_keeps(study, values, tests, query):
     flags = ["--separator=", "--attributes=shape,angle", *(f"--where={test}" for test in tests)]
+    flags.append("--accept=pooled,categories")
     assert values(study, *flags)["topsim"] == pytest.approx(correlate(STUDY.query(query)))
 
 
@@ -113,7 +114,7 @@ def test_scaled_attributes_and_edits_over_the_longer_word(study, values, flag, d
         message=lambda x, y: editdistance.eval(x, y) / max(len(x), len(y)),
         by=by,
     )
-    scores = values(study, "--separator=", "--attributes=shape,angle", *flags)
+    scores = values(study, "--separator=", "--attributes=shape,angle", "--accept=pooled", *flags)
     assert scores["topsim"] == pytest.approx(right)
 
 
@@ -130,7 +131,8 @@ def test_mantels_z_is_that_of_all_permutations(saved, measure):
 def test_a_comma_is_decimal_only_where_it_cant_mark_thousands(saved, values, flag):
     def score(*sizes):
         rows = map(";".join, zip(sizes, ["k a", "k o", "m u"], strict=True))
-        return values(saved("\n".join(["size;message", *rows])), flag, "--metrics=topsim")
+        path = saved("\n".join(["size;message", *rows]))
+        return values(path, flag, "--metrics=topsim", "--accept=categories")
 
     assert score("1,200", "2,5", "9") == score("1.2", "2.5", "9")
     for other in ("2.5", "25"):
@@ -142,10 +144,11 @@ def test_a_comma_is_decimal_only_where_it_cant_mark_thousands(saved, values, fla
     ("flags", "cause"),
     [
         ("--where=chain=C", "no row is left with 'chain=C'; its values: '[AB]'"),
+        ("--where=chain!=a", "spells it 'A'"),
         ("--where=phase=say", "no column 'phase'"),
-        ("--where=chain>1", "line 2: 'chain' is '[AB]', which is no number"),
+        ("--where=chain>1", "line 2: 'chain' is '[AB]', which is not a number"),
         ("--group_by=phase", "no column 'phase'"),
-        ("--numeric=shape", "line .*'shape' is 'x', which is no number"),
+        ("--numeric=shape", "line .*'shape' is 'x', which is not a number"),
         ("--numeric=size", "'size' is not among the attributes"),
         ("--numeric=angle --circular=angle", "twice"),
         ("--attributes= --metrics=topsim", "topsim needs meanings"),

@@ -73,21 +73,58 @@ def test_a_world_follows_the_rules_of_measure(saved, name, text):
     assert read_world(saved(text, name)).meanings.tolist() == [[0, 0], [0, 1], [1, 1]]
 
 
-def test_a_world_says_what_it_guessed(saved, capsys):
-    read_world(saved("7,8\n0,0\n1,0\n", "a.csv"))
-    assert "read as an object and not as a header" in capsys.readouterr().err
-    read_world(saved("name,a\nk,x\nl,x\nm,y\nn,y\n", "a.csv"))
-    assert "'name' differs in every row" in capsys.readouterr().err
-    read_world(saved("object\nred_cube\nred_ball\nblue_cube\n", "a.csv"))
-    assert "looks like several" in capsys.readouterr().err
+TOYS = [(colour, shape) for colour in ("red", "blue", "green") for shape in ("cube", "ball")]
+
+
+def toys(name, cells):
+    rows = (f"{colour},{shape},{cell}\n" for (colour, shape), cell in zip(TOYS, cells, strict=True))
+    return f"colour,shape,{name}\n" + "".join(rows)
+
+
+@pytest.mark.parametrize("name", ["freq", "Frequency", "count", "word_freq", "probability"])
+def test_a_frequency_column_gives_weights_and_is_no_attribute(saved, name):
+    path = saved(toys(name, [40, 2, 2, 1, 0.5, 9]))
+    for world in (read_world(path), read_world(path, ["colour", "shape"])):
+        assert list(world.attributes) == ["colour", "shape"]
+        assert world.weights.tolist() == [40, 2, 2, 1, 0.5, 9]
+    as_stored_runs_read_it = read_world(path, ["colour", "shape", name])
+    assert len(as_stored_runs_read_it.attributes) == 3 and as_stored_runs_read_it.weights is None
+
+
+def test_a_count_of_things_is_an_attribute(saved):
+    world = read_world(saved("shape,count\ncube,1\ncube,2\nball,1\nball,2\n"))
+    assert list(world.attributes) == ["shape", "count"] and world.weights is None
+
+
+@pytest.mark.parametrize(
+    ("text", "flag", "settled"),
+    [
+        (toys("weight", [4, 2, 2, 1, 1, 9]), "--frequency_column", {"frequency_column": "weight"}),
+        (toys("anzahl", [4, 2, 2, 1, 1, 9]), "--features", {"frequency_column": "Anzahl"}),
+        (toys("name", "klmnop"), "--features colour,shape", {"features": ["colour", "shape"]}),
+    ],
+)
+def test_an_unclear_column_is_refused_until_a_flag_settles_it(saved, text, flag, settled):
+    with pytest.raises(InputError, match=flag):
+        read_world(saved(text))
+    assert list(read_world(saved(text), **settled).attributes) == ["colour", "shape"]
+
+
+def test_features_may_name_the_items_of_a_sequence(saved):
+    path = saved("id,object\n1,[0 3]\n2,[0 4]\n3,[1 4]\n")
+    for features in (["object"], ["object.0", "object.1"]):
+        assert read_world(path, features).meanings.tolist() == [[0, 0], [0, 1], [1, 1]]
 
 
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
     [
-        ("a.txt", "1 2\n\n3\n", "line 3: expected 2 values"),
-        ("a.txt", "1 0 . 0 1 . 1\n", "line 1: expected integers"),
+        ("a.txt", "1 2\n\n3\n", "line 3: expected 2 cells"),
+        ("a.txt", "1 0 . 0 1 . 1\n", "line 1: expected only numbers"),
         ("a.txt", "\n", "is empty"),
+        ("a.csv", "object\nred_cube\nred_ball\nblue_cube\n", "several attributes.* --features"),
+        ("a.csv", toys("freq", [1, 2, 3, 4, 5, -1]), "line 7: .* above 0"),
+        ("a.csv", toys("freq", [1, 2, 3, 4, 5, "many"]), "line 7: .* not a number"),
         ("a.csv", "0,1\n0,0\n1,0\n", "no header"),
         ("a.csv", "Red,Cube\nRed,Ball\nBlue,Ball\n", "no header"),
     ],

@@ -6,9 +6,11 @@ import pytest
 
 from compolab.datasets.arrays import open_arrays
 from compolab.datasets.attributes import read_world
+from compolab.errors import InputError
 
 CASES = Path(__file__).parent / "cases"
 LETTERS = "--attributes=shape,fill --separator="
+POINTS = "--no_header --message_column=0 --separator= --numeric=1"
 ANGLES = "--separator= --circular=angle --correlation=pearson --message_distance=edit_over_longer"
 
 
@@ -26,6 +28,10 @@ ANGLES = "--separator= --circular=angle --correlation=pearson --message_distance
         ("array.json", "", "topsim", 1),
         ("messages_only.jsonl", "", "entropy", 3.1699),
         ("target_mask_labels", "", "topsim", 1),
+        ("xy_cells.tsv", f"{POINTS} --attribute_separator=,", "topsim", 0.889),
+        ("batch_per_line.jsonl", "--attributes=labels --batches", "topsim", 1),
+        ("nested_rows.json", "--json_path=pairs --message_column=1", "topsim", 1),
+        ("nested_rows.json", "--json_path=pairs/* --message_column=1", "topsim", 1),
     ],
 )
 def test_a_language_gets_its_right_value(values, name, flags, metric, right):
@@ -33,19 +39,21 @@ def test_a_language_gets_its_right_value(values, name, flags, metric, right):
 
 
 @pytest.mark.parametrize(
-    ("name", "flags", "note"),
+    ("name", "flags", "advice"),
     [
         ("padded.csv", "", "--eos=0"),
-        ("index_column.csv", "", "'index' is left out"),
+        ("numpy_scalars.csv", "", "--eos=0"),
         ("blank_trials.csv", LETTERS, "9 of 18 messages are empty"),
-        ("two_languages.csv", LETTERS, "differ in 'chain'"),
-        ("two_languages.csv", "--separator=", "'chain' counts as an attribute"),
+        ("two_languages.csv", LETTERS, "--group_by chain"),
+        ("two_languages.csv", "--separator=", "--group_by chain"),
         ("angles.csv", "--separator=", "--circular"),
-        ("target_mask_labels", "", "the sender's input"),
+        ("xy_cells.tsv", POINTS, "--attribute_separator=,"),
+        ("batch_per_line.jsonl", "--attributes=labels", "--batches"),
     ],
 )
-def test_a_doubtful_reading_gets_its_note(measure, name, flags, note):
-    assert note in "\n".join(measure(CASES / name, *flags.split())["notes"])
+def test_an_unclear_file_is_refused_with_its_flag(measure, name, flags, advice):
+    with pytest.raises(InputError, match=advice):
+        measure(CASES / name, *flags.split())
 
 
 def test_worlds_get_their_right_attributes():

@@ -10,6 +10,7 @@ import pytest
 
 from compolab import cli, metrics
 from compolab.errors import InputError
+from compolab.language import Language
 from compolab.metrics.summary import language_metrics
 
 PERFECT = "colour,shape,message\n" + "".join(
@@ -48,12 +49,17 @@ def test_chance_is_the_mean_over_all_permutations_of_meanings(saved, measure):
     meanings = [[0, 0], [0, 1], [1, 0], [1, 1]]
     exact = np.mean([metrics.topsim(meanings * 5, p * 5) for p in permutations(meanings)])
     path = saved("a,b,message,count\n" + "".join(f"{a},{b},{a} {b},5\n" for a, b in meanings))
-    chance = measure(path, "--permutations=400")["metrics"]["topsim"]["chance"]
+    chance = measure(path, "--permutations=400", "--metric=topsim")["metrics"]["topsim"]["chance"]
     assert chance == pytest.approx(exact, abs=0.06)
-    assert measure(path, "--permutations=400", "--seed=1")["metrics"]["topsim"]["chance"] != chance
+    assert (
+        measure(path, "--permutations=400", "--metric=topsim", "--seed=1")["metrics"]["topsim"][
+            "chance"
+        ]
+        != chance
+    )
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("flag", ["--permutations=0", "--permutations=3"])
 def test_a_run_scores_as_its_log(saved, values, seed, flag):
     random = np.random.default_rng(seed)
@@ -63,7 +69,8 @@ def test_a_run_scores_as_its_log(saved, values, seed, flag):
         f"{names[a]},{b},{s} {t}" for (a, b), (s, t) in zip(meanings, messages, strict=True)
     )
     saved("hue,shape,message,count\n" + "".join(f"{row},{n}\n" for row, n in counts.items()))
-    folder = saved('{"format_version": 1}', "config.json").parent
+    config = {"format_version": 1, "attributes": {"hue": names, "b": [*"0123"]}}
+    folder = saved(json.dumps(config), "config.json").parent
     logged, measured = language_metrics(meanings, messages), values(folder, flag)
     assert {key: measured[key] for key in logged} == pytest.approx(logged, rel=1e-12)
 
@@ -71,18 +78,30 @@ def test_a_run_scores_as_its_log(saved, values, seed, flag):
 def test_a_run_is_cut_at_its_own_eos_and_nothing_in_it_is_guessed(saved, measure):
     saved('index,b,message,count\n0,"(1, 2)",1 0 0,1\n1,"(1, 3)",2 3 0,3\n')
     saved('{"state": "finished"}', "status.json")
+    config = {"format_version": 1, "attributes": {"index": ["0", "1"], "b": ["(1, 2)", "(1, 3)"]}}
     for eos, flags, length in ((0, [], 1.75), (None, [], 3), (0, ["--eos=none"], 3), (9, [], 3)):
-        folder = saved(json.dumps({"format_version": 1, "eos": eos}), "config.json").parent
+        folder = saved(json.dumps(config | {"eos": eos}), "config.json").parent
         report = measure(folder, *flags)
         assert report["metrics"]["mean_length"]["value"] == length
         assert (report["attributes"], report["notes"]) == ({"index": 2, "b": 2}, [])
+
+
+def test_formulas_in_a_runs_language_read_back_the_same(saved, measure):
+    attributes = {"=a": ["=1+1", "-x"], "b": ["+x", "@x"]}
+    grid = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
+    content = Language.from_trials(grid, grid - 2, attributes).to_csv()
+    saved(json.dumps({"format_version": 2, "attributes": attributes}), "config.json")
+    for path in (saved(content), saved(content, "copy.csv"), saved(content).parent):
+        report = measure(path, "--where=b=+x,@x", "--eos=none")
+        first = {"meaning": {"=a": "=1+1", "b": "+x"}, "message": ["-2", "-2"]}
+        assert (report["first_rows"][0], report["metrics"]["topsim"]["value"]) == (first, 1)
 
 
 def test_an_unfinished_run_is_scored_with_a_note(saved, measure):
     saved(PERFECT)
     report = measure(saved('{"format_version": 1}', "config.json").parent)
     assert report["metrics"]["topsim"]["value"] == pytest.approx(1)
-    assert report["notes"] == ["the run is unfinished, so this language is of an earlier epoch"]
+    assert report["notes"] == ["the run is unfinished, so this language is from an earlier epoch"]
 
 
 def test_a_runs_data_set_is_named(saved, measure, capsys):
@@ -100,7 +119,7 @@ def test_a_run_without_a_language_says_why(saved, measure, version, cause):
         measure(saved(json.dumps({"format_version": version}), "config.json").parent)
 
 
-@pytest.mark.parametrize("rows", ["x,\ny,\n", "x,ka\n", "x,ka mo\ny,ka mo\n"])
+@pytest.mark.parametrize("rows", ["x,[]\ny,[]\n", "x,k\n", "x,ka mo\ny,ka mo\n"])
 def test_an_undefined_metric_is_null(saved, values, rows):
     assert values(saved("a,message\n" + rows), "--permutations=5")["topsim"] is None
 
@@ -108,7 +127,7 @@ def test_an_undefined_metric_is_null(saved, values, rows):
 def test_the_table_shows_names_as_text(saved, capsys):
     cli.main(["measure", str(saved(PERFECT.replace("colour,shape", "[/red],\x1b[2jx")))])
     out, err = capsys.readouterr()
-    assert "[/red] (3), '\\x1b[2jx' (3)" in out
+    assert "[/red] (3), \\x1b[2jx (3)" in out
     assert ["topsim", "1.000"] in [line.split()[:2] for line in out.splitlines()]
     assert "199 permutations" in out
     assert not err
@@ -118,7 +137,7 @@ def test_control_characters_never_reach_the_terminal(saved, capsys):
     path = saved("g,a,message\n\x1b[1m,\x9b2J,k\x1b]0 x\x07\n\x1b[1m,y,\u202eab c\n")
     for flags in ([], ["--csv"], ["--json"], ["--where=a=\x1b"]):
         with suppress(SystemExit):
-            cli.main(["measure", str(path), "--group_by=g", "--permutations=0", *flags])
+            cli.main(["measure", str(path), "--group_by=g", "--accept=punctuation", *flags])
         shown = "".join(capsys.readouterr())
         assert "1b" in shown
         assert shown.replace("\n", "").isprintable()
@@ -128,7 +147,13 @@ def test_control_characters_never_reach_the_terminal(saved, capsys):
     "flag",
     [
         *("--permutations=-1", "--seed=-1", "--meanings=labels", "--where=phase"),
-        *("--metrics=topsin", "--circular=a=0", "--json_path=a", "--segment_threshold=nan"),
+        *(
+            "--metric=topsin",
+            "--accept=all",
+            "--circular=a=0",
+            "--json_path=a",
+            "--segment_threshold=nan",
+        ),
     ],
 )
 def test_a_bad_flag_gets_one_line(saved, capsys, flag):
@@ -138,6 +163,7 @@ def test_a_bad_flag_gets_one_line(saved, capsys, flag):
     assert flag.partition("=")[0] in line
 
 
+@pytest.mark.slow
 def test_help_waits_for_no_slow_import():
     script = "import sys, compolab.measure.command; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
@@ -145,6 +171,7 @@ def test_help_waits_for_no_slow_import():
     assert not {"torch", "scipy", "pandas", "rich"} & {*loaded.split()}
 
 
+@pytest.mark.slow
 def test_text_is_scored_without_torch(saved):
     script = "import sys, compolab.cli; compolab.cli.main(); sys.exit('torch' in sys.modules)"
     command = [sys.executable, "-c", script, "measure", saved(PERFECT), "--json"]

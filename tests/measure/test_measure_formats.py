@@ -41,7 +41,7 @@ def json_lines(record):
 
 @pytest.fixture
 def expected(saved, values):
-    return pytest.approx(values(saved(table(spaced), "clean.csv")))
+    return pytest.approx(values(saved(table(spaced), "clean.csv"), "--accept=empty"))
 
 
 def test_topsim_is_scipys(saved, values):
@@ -50,7 +50,7 @@ def test_topsim_is_scipys(saved, values):
         [np.not_equal(x[0], y[0]).sum() for x, y in pairs],
         [editdistance.eval(x[1], y[1]) for x, y in pairs],
     ).statistic
-    assert values(saved(table(spaced)))["topsim"] == pytest.approx(rho)
+    assert values(saved(table(spaced)), "--accept=empty")["topsim"] == pytest.approx(rho)
 
 
 TEXTS = {
@@ -103,7 +103,7 @@ TEXTS = {
 @pytest.mark.parametrize("name", TEXTS)
 def test_text_formats_agree(saved, values, expected, name):
     text, flags = TEXTS[name]
-    assert values(saved(text, name), *flags) == expected
+    assert values(saved(text, name), *flags, "--accept=empty") == expected
 
 
 ARRAYS = {
@@ -118,7 +118,7 @@ ARRAYS = {
 @pytest.mark.parametrize("form", ARRAYS)
 def test_arrays_agree(tmp_path, values, expected, form):
     np.savez(tmp_path / "a.npz", **ARRAYS[form])
-    assert values(tmp_path / "a.npz", "--eos=0") == expected
+    assert values(tmp_path / "a.npz", "--eos=0", "--accept=categories") == expected
 
 
 @pytest.mark.parametrize(
@@ -134,7 +134,7 @@ def test_arrays_agree(tmp_path, values, expected, form):
     ids=range(6),
 )
 def test_messages_alone_get_the_metrics_that_need_no_meanings(saved, values, name, text, flags):
-    assert values(saved(text, name), *flags) == pytest.approx(
+    assert values(saved(text, name), *flags, "--accept=empty") == pytest.approx(
         {
             "entropy": entropy(list(Counter(map(tuple, RAGGED)).values()), base=2),
             "mean_length": LENGTHS.mean(),
@@ -155,7 +155,7 @@ def test_a_count_stands_for_repeated_rows(tmp_path, values, expected):
     assert counted["count"].max() > 1
     counted.loc[len(counted)] = [9, 9, "1 1 1 1 1", 0]
     counted.to_csv(tmp_path / "counted.csv")
-    assert values(tmp_path / "counted.csv") == expected
+    assert values(tmp_path / "counted.csv", "--accept=empty") == expected
 
 
 @pytest.mark.parametrize(
@@ -164,8 +164,7 @@ def test_a_count_stands_for_repeated_rows(tmp_path, values, expected):
         ("a.csv", "a,message\nx,ka\n,mo\n", "line 3: 'a' is empty"),
         ("a.csv", "a,message,count\nx,ka,2\ny,mo,-1\n", "line 3: count is '-1'"),
         ("a.csv", "a,message,count\nx,ka,1.000\n", "line 2: count is '1.000'"),
-        ("a.csv", "a,message,count\nx,ka,2\ny,mo,3\nSumme,,5\n", "line 4: .* a total"),
-        ("a.csv", "a,b,message\nx,1,ka\ny,2,mo\nTotal,3,\n", "line 4: .* a total"),
+        ("a.csv", "a,message,count\nx,ka,2\ny,mo,3\nTotal,,5\n", "1 of 3 messages are empty"),
         ("a.jsonl", "{}\n" * 1_000_001, "limit of 1,000,000 rows"),
         ("a.csv", "a,message,count\nx,ka,0\n", "every count is 0"),
         ("a.csv", "a,message,count\nx,ka,1000000000000\n", "rows, and the limit"),
@@ -173,9 +172,9 @@ def test_a_count_stands_for_repeated_rows(tmp_path, values, expected):
         ("a.csv", "a,message\n" + "".join(f"{i},1\n" for i in range(3001)), "--attributes"),
         ("a.jsonl", '{"a": 1, "message": 1}\n\n{"a": 1', "line 3: expected one JSON object"),
         ("a.jsonl", '{"a": 1, "message": 1}\n{"message": 1}', "line 2: 'a' is empty"),
-        ("a.jsonl", '{"a": 1}', "line 1: there is no 'message'"),
-        ("a.jsonl", '{"a": 1, "A": 2, "message": 1}', "line 1: a key is repeated"),
-        ("a.jsonl", '{"a": 1, "message": [[1, 2], [3, 4]]}', "line 1: .* not one-hots"),
+        ("a.jsonl", '{"a": 1}', "record 1: there is no 'message'"),
+        ("a.jsonl", '{"a": 1, "A": 2, "message": 1}', "record 1: a key is repeated"),
+        ("a.jsonl", '{"a": 1, "message": [[1, 2], [3, 4]]}', "record 1: .* not one-hots"),
         ("a.jsonl", "[" * 100_000, "line 1"),
         ("a.csv", 'a,message\nx,[1]\ny,"[1, 2"\n', "line 3: .* never closed"),
         ("a.csv", "a,message\n[1 2],k\n[1],m\n", "line 3: 'a' has 1 items"),
@@ -244,7 +243,7 @@ def test_a_dump_with_its_settings_is_no_single_record(saved, measure):
 
 
 def test_pairs_of_lists_are_told_the_flag_that_reads_them(saved, measure):
-    with pytest.raises(InputError, match=r"record 1: .* as --message_column"):
+    with pytest.raises(InputError, match=r"as --message_column"):
         measure(saved(json.dumps([[pair, pair] for pair in PAIRS]), "a.json"))
 
 

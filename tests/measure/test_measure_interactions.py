@@ -37,6 +37,7 @@ def egg_game(egg, kind):
     return egg.SenderReceiverRnnReinforce(sender, receiver, loss)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["train", "validation"])
 @pytest.mark.parametrize("kind", ["symbol", "gs", "reinforce"])
 def test_real_saved_interactions(egg, tmp_path, measure, kind, mode):
@@ -110,7 +111,8 @@ def test_one_target_among_candidates_is_the_meaning(interaction, measure, labels
     report = measure(path)
     assert (report["meanings"], report["metrics"]["topsim"]["value"]) == (16, pytest.approx(1))
     assert "targets" in report["notes"][0]
-    assert "where the targets are" in measure(path, "--meanings=labels")["notes"][0]
+    with pytest.raises(InputError, match="where the targets are"):
+        measure(path, "--meanings=labels")
 
 
 def test_several_targets_mean_what_they_have_in_common(interaction, measure):

@@ -40,7 +40,6 @@ def test_printed_ids_are_read_back(printer, length):
         (str(["it's", "a, b"]), ["it's", "a, b"]),
         ('c("ka", "mo")', ["ka", "mo"]),
         ("c(1L, 20L)", ["1", "20"]),
-        ('[1] "ka" "mo"\n[3] "ti"', ["ka", "mo", "ti"]),
         ("integer(0)", []),
         ("tensor([1, 2], device='cuda:0')", ["1", "2"]),
         (str(np.eye(3)[[2, 0]]), ["2", "0"]),

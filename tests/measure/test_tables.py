@@ -2,7 +2,7 @@ import pytest
 
 from compolab.datasets.attribute_values import encode_attributes
 from compolab.errors import InputError
-from compolab.tables import MAX_TEXT_BYTES, read_table
+from compolab.tables import MAX_TEXT_BYTES, read_matrix, read_table
 
 CLEAN = 'colour,shape,message\nred,cube,"ka mo"\nrosé,ball,"ti, mo"\n'
 COLUMNS = {"colour": ["red", "rosé"], "shape": ["cube", "ball"], "message": ["ka mo", "ti, mo"]}
@@ -33,6 +33,20 @@ def test_a_saved_spreadsheet_reads_as_the_clean_file(saved, form, required):
 
 def test_lines_count_titles_empty_rows_and_breaks_inside_cells(saved):
     assert read_table(saved('Title\na,b\n\n1,"x\ny"\n2,z\n')).lines == [4, 6]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# W\n0.9  0.1 \n0.25\t0.75",
+        "\ufeff0.9, 0.1\r\n,\r\n0.25,0.75\r\n",
+        "0,9;0,1\n0,25;0,75",
+        "0,9\t0,1\n0,25\t0,75",
+        '"0.9"\t1e-1\n.25\t.75',
+    ],
+)
+def test_a_matrix_is_read_as_users_save_it(saved, text):
+    assert read_matrix(saved(text)) == [[0.9, 0.1], [0.25, 0.75]]
 
 
 def test_one_column_is_a_table(saved):

@@ -11,6 +11,7 @@ from compolab.errors import InputError
 from compolab.metrics import chance_level, conflict_count, topsim, tree_reconstruction_error
 
 
+@pytest.mark.slow
 def test_the_fast_path_agrees_with_calling_the_metric_on_permuted_rows(metric, language):
     variation = metrics.synonymy, metrics.homonymy, metrics.word_order_freedom, metrics.entanglement
     lower = metric in (conflict_count, tree_reconstruction_error, *variation)
@@ -24,6 +25,7 @@ def test_the_fast_path_agrees_with_calling_the_metric_on_permuted_rows(metric, l
 
 
 @pytest.mark.parametrize(("score", "sign"), [(topsim, 1), (conflict_count, -1)])
+@pytest.mark.slow
 def test_it_approaches_the_enumeration_of_all_permutations(grid, score, sign):
     meanings, messages = grid(2, 3), np.array([[0, 0], [0, 1], [0, 2], [1, 1], [1, 0], [1, 2]])
     scores = np.array([score(meanings, messages[list(p)]) for p in permutations(range(6))])

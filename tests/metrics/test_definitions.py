@@ -12,11 +12,21 @@ from sklearn.preprocessing import OneHotEncoder
 
 from compolab import metrics
 from compolab.errors import InputError
+from compolab.metrics.concepts import textbook_conflict_count
 from compolab.metrics.summary import language_metrics
+from compolab.metrics.topographic import textbook_topsim
 
 
 def labels(rows):
     return [str(list(row)) for row in rows]
+
+
+def test_the_fast_forms_equal_the_textbook_ones(language, cut):
+    meanings, messages = (part[:80] for part in language)
+    right = textbook_topsim(meanings, cut(messages))
+    assert metrics.topsim(meanings, messages, eos=0) == pytest.approx(right)
+    turned = messages[:, [2, 0, 1]]
+    assert metrics.conflict_count(meanings, turned) == textbook_conflict_count(meanings, turned) > 0
 
 
 def test_information_agrees_with_scikit_learn(language, cut):

@@ -62,6 +62,7 @@ def test_calls_share_no_options_and_leave_their_input_alone(metric, language):
     assert metric(meanings, messages) == first
 
 
+@pytest.mark.slow
 def test_importing_loads_neither_torch_nor_scipy():
     code = "import sys, compolab.metrics, compolab.theory; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()

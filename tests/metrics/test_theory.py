@@ -31,6 +31,7 @@ def test_known_expected_topsims():
 
 @pytest.mark.parametrize("ranks", ["min", "average", "max"])
 @pytest.mark.parametrize(("k", "n"), [(1, 3), (2, 2), (3, 2), (2, 3)])
+@pytest.mark.slow
 def test_expected_topsim_is_the_mean_over_all_bijections(grid, k, n, ranks):
     rank = rankdata(distances(grid(*[n] * k)), method=ranks).reshape(n**k, n**k)
     mean_rank = over_pairs(rank.astype(np.float32), bijections(n**k)).mean(axis=0, dtype=float)
@@ -52,6 +53,7 @@ def test_expected_topsim_is_the_mean_of_our_topsim(grid, self_pairs):
     ("k", "n", "compositional", "best_at_one_meaning"),
     [(2, 2, 8, 8), (3, 2, 48, 288), (2, 3, 72, 5184)],
 )
+@pytest.mark.slow
 def test_theorem_3_by_enumeration(grid, k, n, compositional, best_at_one_meaning):
     noise, rows = 0.2, grid(*[n] * k)
     apart, orders = distances(rows), bijections(n**k)

@@ -56,6 +56,7 @@ def test_every_option_agrees_with_scipy(language, cut, distance, r, self_pairs):
     [(331, 6, 5), (70, 3, 2), (20, 3, 300), (60, 10**12, 9)],
     ids=["many blocks", "short", "distances past a byte", "symbols past a byte"],
 )
+@pytest.mark.slow
 def test_distinct_rows_of_any_size(grid, distance, rows, vocab, length):
     rng = np.random.default_rng(0)
     meanings = rng.permutation(grid(7, 7, 7))[:rows]

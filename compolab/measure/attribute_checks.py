@@ -1,0 +1,122 @@
+"""Refusing attributes that look misread. Each refusal names the flag that reads them rightly."""
+
+import re
+import shlex
+from collections.abc import Collection
+
+import numpy as np
+
+from compolab.datasets.attribute_columns import joiner_of, non_attributes
+from compolab.datasets.attribute_values import as_number
+from compolab.datasets.world import World
+from compolab.errors import InputError
+from compolab.language import COUNT
+from compolab.measure.corpus import END, Corpus
+from compolab.measure.selection import where_not
+from compolab.metrics.counting import distinct_rows
+from compolab.metrics.inputs import decode_joined_one_hots
+from compolab.sequences import MISSING
+
+# Names of columns that tell languages apart, and of those that describe one trial.
+_OF_LANGUAGE = re.compile(
+    r"(gen|subj?|subject|ppt|pid|pair|group|grp|team|run|step|cond|lang|split|block|round|agent"
+    r"|model|user|who|author|player|talker)([ _.]?(id|number|num|nr|no))?"
+    r"|.*(chain|generation|lineage|participant|speaker|sender|learner|worker|dyad|population|seed"
+    r"|epoch|iteration|condition|language|phase|session|listener|receiver).*"
+)
+_OF_TRIAL = re.compile(
+    r"(item|id|idx|row|batch|acc|loss|reward|rt|score|counts|prob)([ _.]?(id|idx|num|nr|no))?"
+    r"|.*(trial|accuracy|correct|success|understood|freq|probability|timestamp).*"
+)
+
+
+def check_attributes(corpus: Corpus, scaled: Collection[str], uses_distances: bool) -> None:
+    """`scaled` are the attributes that the user has called numeric or circular."""
+    if corpus.layout.attributes is None:
+        _check_columns(corpus, scaled)
+    for name, values in corpus.language.attributes.items():
+        _check_values(corpus, name, tuple(values), name in scaled, uses_distances)
+    _check_one_language(corpus)
+
+
+def _check_columns(corpus: Corpus, scaled: Collection[str]) -> None:
+    language = corpus.language
+    attributes = {name: tuple(values) for name, values in language.attributes.items()}
+    named = [name for name in attributes if _OF_LANGUAGE.fullmatch(name)]
+    by_name = named + [
+        name for name in attributes if _OF_TRIAL.fullmatch(name) and attributes.keys() != {name}
+    ]
+    # A row that is counted twice is not the only one with its values.
+    world = World("", attributes, language.meanings.repeat(language.counts.clip(max=2), axis=0))
+    if problem := non_attributes(world, "--attributes", by_name, trusted=scaled):
+        groups = f", and score each language alone with --group_by {shlex.quote(','.join(named))}"
+        raise InputError(problem + groups if named else problem)
+    are_bits = len(attributes) > 3 and all(values == ("0", "1") for values in attributes.values())
+    if are_bits and decode_joined_one_hots(language.meanings).shape[1] < len(attributes):
+        raise InputError(
+            "the columns look like one-hot vectors: give each attribute one column, or list these"
+            " columns in --attributes"
+        )
+
+
+def _check_values(
+    corpus: Corpus, name: str, values: tuple[str, ...], is_scaled: bool, uses_distances: bool
+) -> None:
+    layout, alone = corpus.layout, len(corpus.language.attributes) == 1
+    joiner = joiner_of(values, alone and not is_scaled)
+    if is_scaled:  # "10,90" is a number with a decimal comma, or a point.
+        parts = zip(*(value.split(",") for value in values), strict=False)
+        joiner = "," if sum(len({*part}) > 1 for part in parts) > 1 else None
+    if joiner is not None and layout.attribute_separator is None:
+        layout.refuse(
+            "joined",
+            f"values of {name!r}, such as {values[0]!r}, look like several attributes: to split"
+            f" them, use --attribute_separator={shlex.quote(joiner)}",
+        )
+    words = [value for value in values if as_number(value) is None]
+    lone_word = words if len(words) == 1 < len(values) - 1 else []
+    if missing := lone_word or sorted(MISSING & {*values} - {"None"}):
+        problem = f"{name!r} has the value {missing[0]!r}: to leave such rows out, use"
+        layout.refuse("missing", f"{problem} {where_not(name, missing)}")
+    if uses_distances and not is_scaled and not words and _are_quantities(values):
+        layout.refuse(
+            "categories",
+            f"values of {name!r}, such as {values[1]} and {values[2]}, count only as same or"
+            f" different: to use their distance, give --numeric {name} or --circular {name}",
+        )
+
+
+def _are_quantities(values: tuple[str, ...]) -> bool:
+    """Whether numbers are too far apart, or too finely spaced, to be the ids of categories."""
+    numbers = np.array([as_number(value) for value in values], dtype=float)
+    return len(values) > 2 and bool((numbers % 1).any() or np.ptp(numbers) > 4 * len(numbers))
+
+
+def _check_one_language(corpus: Corpus) -> None:
+    """Where one meaning has several messages, a column that was left out may be the reason."""
+    language, layout = corpus.language, corpus.layout
+    used = {layout.message_column, COUNT, *layout.group_by, *(layout.attributes or ())}
+    used |= {name for column in language.attributes for name in (column, column.rpartition(".")[0])}
+    unused = [name for name in corpus.table.columns if name not in used]
+    unused = [name for name in unused if not _OF_TRIAL.fullmatch(name)]
+    if not language.attributes or not unused:
+        return
+    group = np.zeros(len(language), dtype=np.int64)
+    for index, rows in enumerate(corpus.groups.values()):
+        group[rows] = index
+    meaning = distinct_rows(np.c_[group, language.meanings])[1].tolist()
+    message = distinct_rows(language.messages - END)[1].tolist()
+    meanings = len({*meaning})
+    if len({*zip(meaning, message, strict=True)}) == meanings:
+        return
+    for name in unused:
+        cells = corpus.table.columns[name]
+        split = len({*zip(meaning, cells, strict=True)}) / meanings
+        has_large_groups = split >= 1.5 and len({*cells}) <= len(cells) / 4
+        if has_large_groups or (split > 1 and _OF_LANGUAGE.fullmatch(name)):
+            layout.refuse(
+                "pooled",
+                f"one meaning has several messages, in rows that differ in {name!r}: score each"
+                f" language with --group_by {shlex.quote(','.join([*layout.group_by, name]))},"
+                " or pick one with --where",
+            )

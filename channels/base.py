@@ -1,10 +1,10 @@
 """What every channel shares: a noise level, a source of draws, and both forms of a message."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import one_hot
 
 from compolab.errors import InputError
 
@@ -12,8 +12,10 @@ Noise = float | Sequence[float]
 Draws = Callable[[Sequence[int]], Tensor]
 
 
-class Channel(nn.Module, ABC):
-    """A channel of your own subclasses this and defines `corrupt`.
+class Channel(nn.Module):
+    """A channel of your own subclasses this, and defines `forward` or `corrupt`.
+
+    In a game, either one gets one-hot or relaxed symbols (B, L, V), and returns the same.
 
     Args:
         vocab_size: The number of symbols, V.
@@ -21,9 +23,12 @@ class Channel(nn.Module, ABC):
         draws: Gives uniform draws of a shape. The default is torch's global generator.
     """
 
-    _levels: Tensor
+    stacks = False
+    """Whether this class takes a level for each run, and draws only through `uniform`."""
+    changes_length = False
     times_set = 0
-    """How often `noise` was set, by which a schedule tells others' changes from its own."""
+    """How often `noise` was set, so that a schedule can notice a change that it didn't make."""
+    _levels: Tensor
 
     def __init__(self, vocab_size: int, noise: Noise, *, draws: Draws | None = None) -> None:
         super().__init__()
@@ -34,13 +39,52 @@ class Channel(nn.Module, ABC):
         self.register_buffer("_levels", torch.zeros(()), persistent=False)
         self.noise = noise
 
-    @abstractmethod
+    @classmethod
+    def can_stack(cls) -> bool:
+        """`stacks` is not inherited, since a subclass may have been written for one run."""
+        return bool(vars(cls).get("stacks"))
+
+    def forward(self, message: Tensor) -> Tensor:
+        """Corrupt ids (..., L), or one-hot or relaxed symbols (..., L, V)."""
+        if not message.is_floating_point():
+            if self.silent:
+                return message
+            self._check_ids(message)
+            corrupt = type(self) if self.still_holds("corrupt_ids") else Channel
+            return corrupt.corrupt_ids(self, message.long()).to(message.dtype)
+        self.check_width(message)
+        return message if self.silent else self.corrupt(message)
+
     def corrupt(self, symbols: Tensor) -> Tensor:
-        """Draw errors for one-hot or relaxed symbols: (..., V) -> (..., V)."""
+        """Draw errors for one-hot or relaxed symbols: (..., L, V) -> (..., L, V)."""
+        raise InputError(f"the channel {type(self).__name__} must define `forward` or `corrupt`")
 
     def corrupt_ids(self, ids: Tensor) -> Tensor:
-        """The same errors for ids. A channel may define a way that spares the one-hots."""
-        return self.corrupt(nn.functional.one_hot(ids, self.vocab_size).float()).argmax(-1)
+        """The same errors for ids. A subclass may define a faster way, without one-hots."""
+        return self.corrupt(one_hot(ids, self.vocab_size).float()).argmax(-1)
+
+    def transmit(self, message: Tensor) -> Tensor:
+        """Call the channel on a game's messages. A user's channel always gets (B, L, V)."""
+        has_own_forward = type(self).forward is not Channel.forward
+        if self.can_stack() or (self.silent and not has_own_forward):
+            return self(message)
+        is_ids = not message.is_floating_point()
+        if is_ids and has_own_forward:
+            self._check_ids(message)
+            symbols = one_hot(message.long(), self.vocab_size).float()
+            return self.transmit(symbols).argmax(-1).to(message.dtype)
+        run_axes, batch_axes = self._levels.dim(), message.dim() - (1 if is_ids else 2)
+        sent = message.flatten(run_axes, batch_axes - 1).clone()  # It may be changed in place.
+        received = self(sent)
+        name = type(self).__name__
+        if not torch.is_tensor(received) or received.shape[:-1] != sent.shape[:-1]:
+            raise InputError(f"the channel {name} must return the shape it got, {list(sent.shape)}")
+        if sent.requires_grad and not received.requires_grad:
+            raise InputError(
+                f"the channel {name} loses the gradient, so the sender couldn't learn: move or mix "
+                "the symbols with torch.where, gather or roll, not by way of argmax"
+            )
+        return received.to(message.dtype).unflatten(run_axes, message.shape[run_axes:batch_axes])
 
     def errors(self) -> Tensor | None:
         """E (V, V): row i says what an error turns symbol i into. None if there is no such E."""
@@ -52,32 +96,20 @@ class Channel(nn.Module, ABC):
         It is (V, V), or (R, V, V) with a level for each run. It is None unless each symbol is
         corrupted by itself.
         """
-        errors = self.errors() if self.is_current("errors") else None
+        errors = self.errors() if self.still_holds("errors") else None
         if errors is None:
             return None
         noise = self._levels[..., None, None]
         return (1 - noise) * torch.eye(*errors.shape).to(noise) + noise * errors.to(noise)
 
-    def is_current(self, shortcut: str) -> bool:
-        """Whether the method `shortcut` holds, or a subclass has since changed how errors arise."""
+    def still_holds(self, method: str) -> bool:
+        """False if a subclass has changed how errors arise, and has not redefined `method`."""
         for kind in (self, *type(self).__mro__):
-            if shortcut in vars(kind):
+            if method in vars(kind):
                 return True
-            if vars(kind).keys() & {"corrupt", "forward"}:
+            if vars(kind).keys() & {"corrupt", "forward", "hits"}:
                 break
         return False
-
-    def forward(self, message: Tensor) -> Tensor:
-        """Corrupt ids of any shape, or one-hot or relaxed symbols (..., V)."""
-        if not message.is_floating_point():
-            if self.silent:
-                return message
-            if message.is_cpu and ((message < 0) | (message >= self.vocab_size)).any():
-                raise InputError(f"the message has ids outside vocab_size {self.vocab_size}")
-            corrupt = type(self) if self.is_current("corrupt_ids") else Channel
-            return corrupt.corrupt_ids(self, message.long()).to(message.dtype)
-        self.check_width(message)
-        return message if self.silent else self.corrupt(message)
 
     @property
     def noise(self) -> Noise:
@@ -94,7 +126,7 @@ class Channel(nn.Module, ABC):
 
     @property
     def silent(self) -> bool:
-        """A silent channel draws nothing, so training goes exactly as it would without it."""
+        """True at noise 0, where a channel draws nothing and training goes as without it."""
         return self._silent
 
     def level(self, symbols: Tensor) -> Tensor:
@@ -104,6 +136,10 @@ class Channel(nn.Module, ABC):
     def uniform(self, like: Tensor) -> Tensor:
         """A draw from [0, 1) for each entry of `like`."""
         return self.draws(like.shape) if self.draws else torch.rand(like.shape, device=like.device)
+
+    def choices(self, like: Tensor, count: int) -> Tensor:
+        """A draw from 0 to count − 1 for each entry of `like`."""
+        return (self.uniform(like) * count).long().clamp_max(count - 1)
 
     def hits(self, symbols: Tensor) -> Tensor:
         """True for each symbol with probability `noise`: (..., V) -> (..., 1)."""
@@ -116,5 +152,25 @@ class Channel(nn.Module, ABC):
                 f"{tuple(symbols.shape)}: pass (..., {self.vocab_size}) floats or integer ids"
             )
 
+    def _check_ids(self, ids: Tensor) -> None:
+        if ids.is_cpu and ((ids < 0) | (ids >= self.vocab_size)).any():
+            raise InputError(f"the message has ids outside vocab_size {self.vocab_size}")
+
     def extra_repr(self) -> str:
         return f"vocab_size={self.vocab_size}, noise={self.noise}"
+
+
+def build_channel(
+    kind: Callable[..., object], vocab_size: int, noise: Noise, draws: Draws | None = None
+) -> Channel:
+    """The channel that `--channel` names. One that can't stack gets its level as a float."""
+    plain = getattr(kind, "func", kind)
+    if not (isinstance(plain, type) and issubclass(plain, Channel)):
+        name = getattr(plain, "__name__", plain)
+        raise InputError(f"--channel: {name} must be a subclass of channels.Channel")
+    if isinstance(noise, Sequence) and not plain.can_stack():
+        (noise,) = noise
+    channel = kind(vocab_size, noise)
+    assert isinstance(channel, Channel)
+    channel.draws = draws
+    return channel

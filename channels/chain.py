@@ -1,6 +1,6 @@
 """Several channels as one."""
 
-from torch import nn
+from torch import Tensor, nn
 
 from channels.base import Channel
 
@@ -10,3 +10,8 @@ class Chain(nn.Sequential):
 
     def __init__(self, *channels: "Channel | Chain") -> None:
         super().__init__(*channels)
+
+    def transmit(self, message: Tensor) -> Tensor:
+        for channel in self:
+            message = channel.transmit(message)  # type: ignore[operator]
+        return message

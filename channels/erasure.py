@@ -17,6 +17,8 @@ class ErasureNoise(Channel):
     tensor([4, 4])
     """
 
+    stacks = True
+
     def __init__(
         self, vocab_size: int, noise: Noise, blank: int | None = None, *, draws: Draws | None = None
     ) -> None:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from channels.base import Channel, Draws, Noise
-from compolab.engine.messages import EOS
+from channels.eos import without_eos_errors
 from compolab.errors import InputError
 from compolab.stacked.symbols import softmax
 
@@ -29,6 +29,7 @@ class MatrixNoise(Channel):
     tensor([0.9000, 0.0500, 0.0500])
     """
 
+    stacks = True
     _errors: Tensor | None
     """E, or None if errors are uniform, which needs no (V, V) table."""
 
@@ -72,11 +73,11 @@ class MatrixNoise(Channel):
         )
 
     def corrupt_ids(self, ids: Tensor) -> Tensor:
-        """Two draws for each symbol, whatever the vocabulary: whether it errs, and how."""
-        hits, picks = self.hits(ids.unsqueeze(-1)).view_as(ids), self.uniform(ids)
+        """Two draws for each symbol, whatever the vocabulary: whether it changes, and to what."""
+        hits = self.hits(ids.unsqueeze(-1)).view_as(ids)
         if self._errors is not None:
-            return torch.where(hits, self._pick_errors(ids, picks), ids)
-        others = (picks * (self.vocab_size - 1)).long().clamp_max(self.vocab_size - 2)
+            return torch.where(hits, self._pick_errors(ids, self.uniform(ids)), ids)
+        others = self.choices(ids, self.vocab_size - 1)
         return torch.where(hits, others + (others >= ids), ids)
 
     def _mistaken(self, sent: Tensor, protect_eos: bool) -> Tensor:
@@ -88,7 +89,7 @@ class MatrixNoise(Channel):
             stop, words = sent[..., :1], sent[..., 1:]
             return torch.cat([stop, ((1 - stop) / (size - 1)).expand_as(words)], dim=-1)
         errors = _uniform_errors(size, sent.device) if self._errors is None else self._errors
-        return (sent @ (_without_eos(errors) if protect_eos else errors).to(sent)).to(sent)
+        return (sent @ (without_eos_errors(errors) if protect_eos else errors).to(sent)).to(sent)
 
     def _pick_errors(self, sent: Tensor, picks: Tensor) -> Tensor:
         """What ids become, by the row of E of each and a uniform draw of each."""
@@ -139,10 +140,3 @@ def stochastic_matrix(matrix: Any) -> Tensor:
             + ("; its columns do, so transpose it" if by_columns else "")
         )
     return (rows / totals[:, None]).float()
-
-
-def _without_eos(errors: Tensor) -> Tensor:
-    """An error that would make or destroy an EOS leaves the symbol as it is: (V, V) -> (V, V)."""
-    kept = errors.clone()
-    kept[EOS, :] = kept[:, EOS] = 0
-    return kept + torch.diag((errors - kept).sum(1))

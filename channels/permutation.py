@@ -12,6 +12,8 @@ class PermutationNoise(Channel):
     That matrix may leave the symbol in place, so symbols change at the rate noise (V − 1) / V.
     """
 
+    stacks = True
+
     def corrupt(self, symbols: Tensor) -> Tensor:
         permuted = symbols.gather(-1, self.uniform(symbols).argsort(-1))
         return torch.where(self.hits(symbols), permuted, symbols)

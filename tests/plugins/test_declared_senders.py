@@ -106,7 +106,7 @@ def test_reinforce_one_hots_are_pressed_through_their_probabilities_up_to_eos():
 def test_the_defaults_follow_the_declarations(method, stepwise):
     noisy = NoisySender(Sender(method, stepwise), MatrixNoise(V, 0.1))
     assert noisy.when == ("before" if method == "gumbel" and not stepwise else "after")
-    assert noisy.eos == "protect"
+    assert noisy.eos == "corrupt"
 
 
 @pytest.mark.parametrize("name", ["hidden_to_output", "embedding_to_vocab", "agent"])

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 from torch.nn.functional import one_hot
 
-from channels import Chain, ErasureNoise, MatrixNoise, NoisySender, PermutationNoise
+from channels import Chain, DeletionNoise, ErasureNoise, MatrixNoise, NoisySender, PermutationNoise
 from compolab.errors import InputError
 from losses import TopographicPressure, topographic_loss
 
@@ -35,7 +35,7 @@ def test_the_defaults_suit_the_sender(stock, kind):
     )
     assert matrix.when == ("before" if kind == "symbol_gs" else "after")
     assert permutation.when == NoisySender(permutation, MatrixNoise(V, 0.1)).when == "after"
-    assert matrix.eos == ("none" if kind.startswith("symbol") else "protect")
+    assert matrix.eos == ("none" if kind.startswith("symbol") else "corrupt")
 
 
 @pytest.mark.parametrize("when", ["before", "after"])
@@ -63,7 +63,7 @@ def test_both_forms_deliver_the_matrix(play, ids, kind, when):
 
 @recurrent
 def test_a_protected_eos_is_neither_made_nor_destroyed(play, ids, kind):
-    sent, received = map(ids, play(kind, MatrixNoise(V, 0.7)))
+    sent, received = map(ids, play(kind, MatrixNoise(V, 0.7), eos="protect"))
     assert torch.equal(sent == 0, received == 0) and (sent[:, 0] == 0).any()
     rate = (sent != received)[sent != 0].float().mean()
     assert rate == pytest.approx(0.7 * (V - 2) / (V - 1), abs=0.04)
@@ -71,7 +71,7 @@ def test_a_protected_eos_is_neither_made_nor_destroyed(play, ids, kind):
 
 @pytest.mark.parametrize("make", [MatrixNoise, PermutationNoise, ErasureNoise])
 def test_relaxed_symbols_keep_their_share_of_a_protected_eos(play, make):
-    sent, received = play("lstm_gs", make(V, 0.7), hard=False)
+    sent, received = play("lstm_gs", make(V, 0.7), hard=False, eos="protect")
     assert torch.equal(sent[..., 0], received[..., 0]) and not torch.allclose(sent, received)
     torch.testing.assert_close(received.sum(-1), sent.sum(-1))
 
@@ -79,12 +79,12 @@ def test_relaxed_symbols_keep_their_share_of_a_protected_eos(play, make):
 @recurrent
 def test_eos_is_protected_before_sampling_too(play, ids, kind):
     to_eos = MatrixNoise.from_matrix(torch.eye(V)[[0] * V])
-    sent, received = map(ids, play(kind, to_eos, when="before"))
+    sent, received = map(ids, play(kind, to_eos, when="before", eos="protect"))
     assert torch.equal(sent, received) and received.any()
 
 
 @recurrent
-@pytest.mark.parametrize("eos", ["corrupt", "none"])
+@pytest.mark.parametrize("eos", ["auto", "corrupt", "none"])
 def test_eos_may_be_left_to_the_noise(play, ids, kind, eos):
     sent, received = map(ids, play(kind, MatrixNoise(V, 0.7), eos=eos))
     assert received[:, 0][sent[:, 0] == 0].any() and not received[:, 0][sent[:, 0] != 0].all()
@@ -114,12 +114,40 @@ def test_reinforce_credits_the_symbols_that_the_sender_chose(stock, kind):
     torch.testing.assert_close(outputs[0][1:], outputs[1][1:])
 
 
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_a_matrix_that_maps_every_symbol_to_0_does_so(play, ids, kind, when):
+    sent, received = map(ids, play(kind, MatrixNoise.from_matrix(torch.eye(V)[[0] * V]), when=when))
+    assert sent.any() and not received.any()
+
+
+@pytest.mark.parametrize("kind", ["symbol_reinforce", "gru_reinforce"])
+def test_with_noisy_logits_the_entropy_is_still_the_senders_own(stock, kind):
+    sender = stock.game(kind, max_len=1).sender
+    own = sender(stock.inputs)[2]
+    noisy = NoisySender(sender, MatrixNoise(V, 0.9), when="before")
+    torch.testing.assert_close(noisy(stock.inputs)[2], own)
+    noisy.parts.logits_layer.register_forward_hook(lambda *call: 1e5 * call[2])
+    assert noisy(stock.inputs)[2].max() < 1e-3
+
+
+@pytest.mark.parametrize(("eos", "share"), [("corrupt", 0.3), ("protect", 0.3 * 6 / 7 * 7 / 8)])
+def test_the_share_of_symbols_changed_is_measured(stock, eos, share):
+    noisy = NoisySender(stock.game("gru_reinforce").sender, MatrixNoise(V, 0.3), eos=eos)
+    sent = torch.randint(V, (20_000, 2)) * torch.tensor([1, 0])
+    changed = noisy.symbols_changed(sent, noisy.transmit(sent))
+    assert changed.mean() == pytest.approx(share, abs=0.01)
+    assert 1 - noisy.matrix().diag().mean() == pytest.approx(share)
+    sent, received = torch.tensor([[[1, 0, 2, 0], [1, 2, 3, 0]], [[1, 3, 3, 0], [1, 2, 4, 0]]])
+    assert noisy.symbols_changed(sent, received).tolist() == pytest.approx([1 / 2, 1 / 3])
+
+
 @pytest.mark.parametrize(
     ("channel", "options", "cause"),
     [
         (MatrixNoise(V, 0.1), {"when": "during"}, "when must be"),
         (MatrixNoise(V, 0.1), {"eos": 0}, "eos must be"),
         (PermutationNoise(V, 0.1), {"when": "before"}, "needs MatrixNoise"),
+        (DeletionNoise(V, 0.1), {"eos": "protect"}, "can't be protected"),
         (Chain(MatrixNoise(V + 1, 0.1)), {}, "vocab_size 9, but the sender 8"),
     ],
 )

@@ -117,7 +117,7 @@ def test_a_frozen_sender_in_a_training_game_still_meets_noise(stock):
 def test_a_subclass_that_changes_the_errors_is_not_bypassed(stock, ids):
     class Stuck(MatrixNoise):
         def corrupt(self, symbols):
-            return one_hot(torch.full(symbols.shape[:-1], 3), V).float()
+            return 0 * symbols + one_hot(torch.tensor(3), V)
 
     for kind in ("symbol_gs", "symbol_reinforce"):
         game = stock.game(kind)

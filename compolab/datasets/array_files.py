@@ -1,4 +1,4 @@
-"""Reading npz and HDF5 files a block at a time: published sets outgrow a laptop's memory."""
+"""Reading npz and HDF5 files a block at a time, since a published set may not fit in memory."""
 
 import math
 import zlib
@@ -25,14 +25,14 @@ class StoredArray:
     shape: tuple[int, ...]
     dtype: np.dtype
     blocks: Callable[[], Iterator[np.ndarray]]
-    """Reads it in runs of rows."""
+    """Reads it a block of rows at a time."""
 
     def read(self) -> np.ndarray:
         return np.concatenate(list(self.blocks()))
 
 
 def list_arrays(path: Path) -> dict[str, StoredArray]:
-    """The file's arrays of at least one element and axis, by name. None is read yet."""
+    """The file's arrays by name, without scalars and empty arrays. No data is read yet."""
     with _reading(path):
         arrays = _list_npz(path) if path.suffix.lower() == ".npz" else _list_h5(path)
     return {name: array for name, array in arrays.items() if min(array.shape, default=0) > 0}
@@ -45,11 +45,11 @@ def _reading(path: Path) -> Iterator[None]:
     except InputError:
         raise
     except (OSError, EOFError, ValueError, KeyError, BadZipFile, zlib.error) as error:
-        raise InputError(f"{path} can't be read, and may be cut short: {error}") from None
+        raise InputError(f"{path} can't be read, and may be incomplete: {error}") from None
 
 
 def _list_h5(path: Path) -> dict[str, StoredArray]:
-    """An array in a group is named as dSprites' npz names it: latents/classes, latents_classes."""
+    """An array in a group, such as latents/classes, gets its name in npz files: latents_classes."""
     with h5py.File(path, "r") as file:
         items = dict(file.items())
         for group in [item for item in items.values() if isinstance(item, h5py.Group)]:

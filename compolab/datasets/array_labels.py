@@ -30,7 +30,7 @@ _MPI3D = {
     "vertical_axis": _numbered(40),
 }
 # MPI3D stores no labels: its rows run through every combination. The size of the smaller
-# releases doesn't tell which four colours and shapes they show, so those go by number.
+# releases doesn't tell which four colours and shapes they show, so those are numbered.
 _MPI3D_BY_SIZE = {
     1_036_800: _MPI3D,
     460_800: _MPI3D | {"object_color": _numbered(4), "object_shape": _numbered(4)},

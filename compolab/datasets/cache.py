@@ -147,7 +147,7 @@ def cached_pixels(
 
 def _rebuild(folder: Path, family: str, build: Callable[[Path], None], resumable: bool) -> None:
     scratch = folder.with_name(f".partial-{folder.name}")
-    for leftover in folder.parent.glob(f".partial-{family}*"):  # A killed writer's.
+    for leftover in folder.parent.glob(f".partial-{family}*"):  # From a killed process.
         if not (resumable and leftover == scratch):
             shutil.rmtree(leftover, ignore_errors=True)
     scratch.mkdir(exist_ok=True)
@@ -164,7 +164,7 @@ def _rebuild(folder: Path, family: str, build: Callable[[Path], None], resumable
 
 
 def _is_whole(folder: Path) -> bool:
-    """False too if files were since cut or removed, as on a cluster's scratch disk."""
+    """Also False if a file was truncated or removed later, as happens on scratch disks."""
     try:
         sizes = json.loads((folder / "sizes.json").read_bytes())
         return all((folder / name).stat().st_size == size for name, size in sizes.items())

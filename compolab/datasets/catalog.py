@@ -55,7 +55,7 @@ def open_images(
 
 
 def names_images(dataset: str) -> bool:
-    """Whether `dataset` is for `open_images`, and not a file of attributes alone."""
+    """Whether `dataset` is for `open_images`, as opposed to a table without images."""
     path = Path(dataset).expanduser()
     if dataset in NAMED_SETS or not path.is_file() or path.suffix.lower() in ARRAY_SUFFIXES:
         return True
@@ -63,7 +63,7 @@ def names_images(dataset: str) -> bool:
 
 
 def symbolic_world(features: Sequence[str] | None = None) -> World:
-    """Every combination of some Shapes3D features, once, with no images."""
+    """Every combination of some Shapes3D features, without images."""
     features = DEFAULT_FEATURES if features is None else features
     values = kept_values("symbolic", features)
     attributes = {feature: values[feature] for feature in features}

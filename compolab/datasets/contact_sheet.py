@@ -21,9 +21,9 @@ def sample_objects(meanings: np.ndarray) -> np.ndarray:
     _, meaning = np.unique(meanings[shuffled], axis=0, return_inverse=True)
     meaning = meaning.ravel()
     order = np.argsort(meaning, kind="stable")
-    earlier_alike = np.empty_like(order)
-    earlier_alike[order] = np.arange(len(order)) - np.searchsorted(meaning[order], meaning[order])
-    chosen = np.argsort(earlier_alike, kind="stable")[:TILES]
+    rank_in_meaning = np.empty_like(order)
+    rank_in_meaning[order] = np.arange(len(order)) - np.searchsorted(meaning[order], meaning[order])
+    chosen = np.argsort(rank_in_meaning, kind="stable")[:TILES]
     return shuffled[chosen[np.argsort(meaning[chosen], kind="stable")]]
 
 

@@ -97,5 +97,5 @@ def _extract(
                     raise InputError(f"the {title} hold NaN or infinity: choose another --vision")
                 file.write(features.tobytes())
                 file.flush()
-                os.fsync(file.fileno())
                 advance(len(batch))
+        os.fsync(file.fileno())

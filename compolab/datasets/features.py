@@ -1,4 +1,4 @@
-"""Choosing which of a data set's factors the agents talk about."""
+"""Choosing which of a data set's attributes the agents talk about."""
 
 from collections.abc import Collection, Sequence
 
@@ -20,7 +20,7 @@ def check_features(dataset: str, features: Sequence[str], factors: Collection[st
 
 
 def keep_features(world: World, features: Sequence[str] | None) -> World:
-    """The same objects, described by `features` alone: by default, all factors that vary."""
+    """The same objects, with only the attributes `features`: by default, all that vary."""
     if features is None:
         features = [name for name, values in world.attributes.items() if len(values) > 1]
         if not features:

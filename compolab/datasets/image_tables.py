@@ -56,7 +56,7 @@ def _world(table: Table, columns: list[str], features: Sequence[str] | None) -> 
         columns = without_row_numbers(table, columns, "use --features")
         world = keep_features(replace(read_attributes(table, columns), name=name), None)
         table.notes.extend(notes_on(world, "use --features"))
-    else:  # Other columns may then hold anything, such as notes.
+    else:  # The other columns are not read, so they may hold anything.
         features = [unicodedata.normalize("NFC", feature).lower() for feature in features]
         check_features(name, features, columns)
         world = replace(read_attributes(table, features), name=name)

@@ -71,7 +71,7 @@ class ImageSet:
         return "\n".join(map(printable, lines))
 
     def images(self, index: torch.Tensor) -> torch.Tensor:
-        """Objects' numbers (...) -> uint8 images (..., H, W, C), on the device of `index`."""
+        """Row numbers (...) -> uint8 images (..., H, W, C), on the device of `index`."""
         flat = index.reshape(-1)
         if index.device.type == "cpu":
             batch = torch.from_numpy(self._strips.take(self._rows[flat.numpy()], axis=0))

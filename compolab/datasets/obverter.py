@@ -67,7 +67,7 @@ def open_obverter(
 
 
 def _archived(path: Path) -> Iterator[tuple[str, bytes]]:
-    """The kept files' names and contents. Nothing is unpacked to disk."""
+    """The name and content of each image that the paper uses. Nothing is unpacked to disk."""
     try:
         with gzip.open(path) as stream, tarfile.open(fileobj=stream, mode="r|") as archive:
             for member in archive:
@@ -79,7 +79,7 @@ def _archived(path: Path) -> Iterator[tuple[str, bytes]]:
                     yield name, file.read()
             stream.read()  # gzip checks its sum at the end.
     except (OSError, EOFError, tarfile.TarError, zlib.error) as error:
-        raise InputError(f"{path} is not a whole .tar.gz archive: {error}") from None
+        raise InputError(f"{path} is not a complete .tar.gz archive: {error}") from None
 
 
 def _in_order(source: Path, found: Iterable[tuple[str, Path | bytes]]) -> dict[str, Path | bytes]:

@@ -1,4 +1,4 @@
-"""A likeness of the obverter set that needs no download: one object on a chequered floor."""
+"""An imitation of the obverter set that needs no download: one object on a chequered floor."""
 
 from collections.abc import Iterator, Sequence
 
@@ -42,7 +42,7 @@ def _images(per_combination: int) -> Iterator[np.ndarray]:
         random = np.random.default_rng(number)  # So a smaller set is a part of a larger one.
         for colour, shape in COMBINATIONS:
             x, y = random.uniform(-3, 3, size=2)
-            if shape == "ellipsoid":  # The original stretches its place along with the sphere.
+            if shape == "ellipsoid":  # The original script scales the position too.
                 x, y = 0.75 * x, 1.5 * y
             yield stage.draw(colour, shape, x, y, random.uniform(0, 2 * np.pi))[None]
 
@@ -74,7 +74,7 @@ class Stage:
 def _hits(
     solid: rt.Solid, place: np.ndarray, angle: float, origin: np.ndarray, rays: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The numbers (n,) of the unit rays that meet the solid, their distances, and its normals."""
+    """The indices (n,) of the rays that hit the solid, their distances, and the normals there."""
     # Most rays pass far from the solid, and one dot product rules them out.
     to_centre = rt.turn(place, angle) + rt.vector(0, 0, solid.height) - origin
     passing = rt.dot(to_centre, to_centre) - rt.dot(to_centre, rays) ** 2

@@ -1,4 +1,4 @@
-"""A likeness of Shapes3D that needs no download.
+"""An imitation of Shapes3D that needs no download.
 
 Its 192,000 images show only 480 geometries, and a thin strip of an image seldom shows floor, wall
 and object at once. So the cache holds the distinct strips, and a batch is one gather from them.
@@ -42,7 +42,7 @@ def _build(folder: Path) -> None:
 
 
 def _distinct_strips(rows: np.ndarray) -> Iterator[np.ndarray]:
-    """Yield strips, and note their numbers in `rows`, which has the six factors' axes and K."""
+    """Yield the distinct strips. `rows` (*six factors, strips per image) gets their numbers."""
     count = 0
     for orientation, degrees in enumerate(ORIENTATIONS):
         view = View(degrees)
@@ -62,6 +62,6 @@ def _distinct_strips(rows: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def _in_all_hues(parts: Sequence[np.ndarray]) -> np.ndarray:
-    """(floor, wall, object hues, h, W, 3), in which a hue that doesn't show has an axis of 1."""
+    """(floor hues, wall hues, object hues, h, W, 3). A part that isn't visible has one hue."""
     floor, wall, thing = (part[:1] if (part == part[0]).all() else part for part in parts)
     return floor[:, None, None] + wall[:, None] + thing

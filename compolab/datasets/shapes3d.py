@@ -39,15 +39,15 @@ def open_shapes3d(features: Sequence[str], data_dir: Path | None) -> ImageSet:
     sizes = [len(names) for names in values.values()]
     folder = _prepare(data_dir)
     factors = np.load(folder / "factors.npy").astype(np.int64)
-    # TFDS shuffles its records. In the file's order, a seed gives one run from either source.
+    # TFDS shuffles its records. Sorted, both sources give the same run for a seed.
     rows = np.lexsort(factors.T[::-1])
     rows = rows[(factors[rows] < sizes).all(axis=1)]
     if not len(rows):
         raise InputError(f"--features: this copy of {NAME} has no image in the first four hues")
     if len(rows) != math.prod(sizes):
         print(
-            f"warning: this copy of {NAME} gives {len(rows):,} images, "
-            f"and the published one {math.prod(sizes):,}",
+            f"warning: this copy of {NAME} has {len(rows):,} of these images, "
+            f"but the published set has {math.prod(sizes):,}",
             file=sys.stderr,
         )
     world = drop_absent_values(World(NAME, values, factors[rows]))
@@ -96,7 +96,7 @@ def _read_h5(path: Path) -> tuple[Blocks, int]:
 
 
 def _store(folder: Path, blocks: Blocks, count: int) -> None:
-    """Keep the images of the four object hues, of which every choice of features takes a part."""
+    """Cache only the paper's four object hues, since no choice of features uses the others."""
     kept_factors = []
 
     def kept_images() -> Iterator[np.ndarray]:
@@ -111,7 +111,7 @@ def _store(folder: Path, blocks: Blocks, count: int) -> None:
 
 
 def _indices(values: np.ndarray) -> np.ndarray:
-    """(n, 6) values -> (n, 6) uint8: each one's nearest step. The steps are evenly spaced."""
+    """(n, 6) factor values -> (n, 6) uint8 indices into each factor's evenly spaced values."""
     first, last = np.array([(levels[0], levels[-1]) for levels in _LEVELS]).T
     steps = np.array([len(levels) - 1 for levels in _LEVELS])
     indices = np.rint((values - first) / (last - first) * steps)

@@ -17,7 +17,7 @@ from compolab.errors import InputError
 URL = "https://storage.googleapis.com/3d-shapes/3dshapes.h5"
 
 _BLOCK = 1000
-_WAY_ROUND = f"put {URL} in a folder and pass it as --data_dir"
+_WORKAROUND = f"put {URL} in a folder and pass it as --data_dir"
 
 
 def download() -> tuple[Iterator[tuple[np.ndarray, np.ndarray]], int]:
@@ -60,11 +60,11 @@ def read(data_dir: Path) -> tuple[Iterator[tuple[np.ndarray, np.ndarray]], int]:
 
 
 def _check_array_record() -> None:
-    """TFDS installs it on Linux alone, and misses it only after the download."""
+    """TFDS installs array_record only on Linux, and would fail only after the download."""
     if find_spec("tensorflow_datasets") and not find_spec("array_record"):
         raise InputError(
-            "--dataset shapes3d can't use tensorflow-datasets without array_record, which that "
-            f"installs only on Linux: {_WAY_ROUND}"
+            "--dataset shapes3d can't use tensorflow-datasets without array_record, which is "
+            f"installed only on Linux: {_WORKAROUND}"
         )
 
 
@@ -81,8 +81,8 @@ def _one_line(task: str) -> Iterator[None]:
             yield
     except ImportError as error:
         raise InputError(
-            f"--dataset shapes3d needs the extra [tfds] ({error}): install it, or {_WAY_ROUND}"
+            f"--dataset shapes3d needs the extra [tfds] ({error}): install it, or {_WORKAROUND}"
         ) from None
     except Exception as error:  # TFDS, requests and array_record share no narrower base.
         cause = " ".join(str(error).split())[:300] or type(error).__name__
-        raise InputError(f"tensorflow-datasets can't {task} ({cause}): {_WAY_ROUND}") from None
+        raise InputError(f"tensorflow-datasets can't {task} ({cause}): {_WORKAROUND}") from None

@@ -1,4 +1,4 @@
-"""Ways of breaking a data set's structure (Kuciński et al. 2021, appendices D.7 and D.8)."""
+"""Shuffled tiles and scrambled labels (Kuciński et al. 2021, appendices D.7 and D.8)."""
 
 import numpy as np
 import torch

@@ -1,4 +1,4 @@
-"""The flags of the two kinds of data that our games play on. Needs no torch."""
+"""The flags that choose a game's data: attributes or images. Needs no torch."""
 
 import re
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ class GridOptions(SenderOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.dataset != "grid" and (self.n_values or self.n_attributes):
-            raise InputError("--n_values and --n_attributes shape the grid, not another --dataset")
+            raise InputError("--n_values and --n_attributes need --dataset grid")
         if self.n_attributes not in (None, len(self.grid)):
             raise InputError(
                 f"--n_values lists {len(self.grid)} counts, but --n_attributes is "
@@ -56,7 +56,7 @@ class ImageOptions(SenderOptions):
 
     dataset: str = flag("rendered_shapes3d", str, "a set's name, or a path", metavar="NAME")
     features: list[str] | None = flag(
-        None, listed(str), "the factors that make a meaning", metavar="object_hue,shape"
+        None, listed(str), "the attributes that make up a meaning", metavar="object_hue,shape"
     )
     folder_pattern: str | None = flag(
         None,
@@ -67,14 +67,19 @@ class ImageOptions(SenderOptions):
     data_dir: str | None = flag(
         None, str, "where the files of shapes3d or obverter are", metavar="DIR", incidental=True
     )
-    images_per_combination: int | None = flag(None, whole(1), "the size of the obverter sets")
+    images_per_combination: int | None = flag(
+        None, whole(1), "obverter: images for each colour and shape"
+    )
     pixels: str = flag("unit", ("unit", "centred"), "pixels from 0 to 1, or from -2 to 2")
     tile: int | None = flag(None, whole(1), "shuffle each image's tiles of this side: 32, 16 or 8")
     scramble_features: bool = flag(
         False, bool, "relabel the meanings by a random bijection", split=True
     )
     test_images: str = flag(
-        "unseen", ("unseen", "training"), "training: train on all, and score on them", split=True
+        "unseen",
+        ("unseen", "training"),
+        "test on unseen images, or train and test on all",
+        split=True,
     )
     vision: str = flag(
         "learned", VISION, "learned in the game, pretrained on the labels, or a frozen backbone"
@@ -83,11 +88,15 @@ class ImageOptions(SenderOptions):
         None, whole(32, 2048), "the pictures' longer side for a backbone, by default its own"
     )
     vision_seed: int = flag(
-        0, whole(0), "of pretrained vision, and of the split that it comes with", split=True
+        0, whole(0), "the seed of pretrained vision, and of its train/test split", split=True
     )
-    vision_updates: int = flag(1500, whole(1), "the length of the pretraining")
-    filters: int = flag(8, whole(1, 256), "of each convolution")
-    kernel: str = flag("auto", ("auto", "fused", "torch"), "what computes the convolutions")
+    vision_updates: int = flag(1500, whole(1), "the number of updates that pretrain vision")
+    filters: int = flag(8, whole(1, 256), "the number of filters in each convolution")
+    kernel: str = flag(
+        "auto",
+        ("auto", "fused", "torch"),
+        "compute the convolutions with our fused C kernel, or torch",
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -110,7 +119,7 @@ class ImageOptions(SenderOptions):
         return self.vision.removeprefix("timm:") if self.vision.startswith("timm:") else None
 
     def refuse_image_flags(self, *others: str) -> None:
-        """For data without images, on which these flags would do nothing."""
+        """Refuse the flags that would do nothing, since the data has no images."""
         for name in (
             "vision",
             "tile",

@@ -75,7 +75,7 @@ class FrozenVision(nn.Module):
 
 
 def frozen_weights(model: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """The weights of the first `FrozenVision` in one run's checkpoint, as `use` takes them."""
+    """The weights of the first `FrozenVision` in a run's checkpoint, in the form `use` needs."""
     first = next((name for name in model if name.endswith(".layers.0.w1")), None)
     if first is None:
         return {}

@@ -1,4 +1,4 @@
-"""A sender, and a receiver that compares what it has read with each candidate."""
+"""A sender, and a receiver that compares the message with each candidate."""
 
 import math
 from typing import Any

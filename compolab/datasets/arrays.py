@@ -8,13 +8,13 @@ import numpy as np
 
 from compolab.datasets.array_files import StoredArray, list_arrays
 from compolab.datasets.array_labels import read_labels
-from compolab.datasets.attribute_columns import notes_on
+from compolab.datasets.attribute_columns import check_attributes
 from compolab.datasets.cache import cached_pixels, content_digest, file_stamp
 from compolab.datasets.features import keep_features
 from compolab.datasets.images import ImageSet
 from compolab.datasets.originals import Originals
 from compolab.datasets.pictures import MAX_SIDE, common_size, fit, from_pixels
-from compolab.errors import InputError, print_notes
+from compolab.errors import InputError
 
 _CHANNELS = (1, 3, 4)
 
@@ -29,7 +29,7 @@ def open_arrays(path: Path, features: Sequence[str] | None) -> ImageSet:
     _check_images(path, images)
     world = keep_features(read_labels(path, arrays, images.shape[0]), features)
     if features is None:
-        print_notes(f"{path}: {note}" for note in notes_on(world, "use --features"))
+        check_attributes(world, path, "--features")
     stamp = (MAX_SIDE, file_stamp(path))
     blocks = map(_scaled_down, _uint8_blocks(path, images))
     originals = Originals(

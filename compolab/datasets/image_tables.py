@@ -6,7 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from compolab.datasets.attribute_columns import notes_on, read_attributes, without_row_numbers
+from compolab.datasets.attribute_columns import (
+    check_attributes,
+    read_attributes,
+    without_row_numbers,
+)
 from compolab.datasets.features import check_features, keep_features
 from compolab.datasets.folder_names import EXAMPLE
 from compolab.datasets.images import ImageSet, open_files
@@ -55,7 +59,7 @@ def _world(table: Table, columns: list[str], features: Sequence[str] | None) -> 
     if features is None:
         columns = without_row_numbers(table, columns, "use --features")
         world = keep_features(replace(read_attributes(table, columns), name=name), None)
-        table.notes.extend(notes_on(world, "use --features"))
+        check_attributes(world, table.path, "--features")
     else:  # The other columns are not read, so they may hold anything.
         features = [unicodedata.normalize("NFC", feature).lower() for feature in features]
         check_features(name, features, columns)

@@ -30,11 +30,19 @@ class GridOptions(SenderOptions):
         None, listed(whole(2)), "values per attribute: one count, or one each", metavar="N,..."
     )
     n_attributes: int | None = flag(None, whole(1, 1000), "the number of attributes (2)")
+    features: list[str] | None = flag(
+        None, listed(str), "the data's columns that are attributes", metavar="A,B"
+    )
+    frequency_column: str | None = flag(
+        None, str, "a table's column of how often each object occurs, or none", metavar="NAME"
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.dataset != "grid" and (self.n_values or self.n_attributes):
             raise InputError("--n_values and --n_attributes need --dataset grid")
+        if self.dataset == "grid" and (self.features or self.frequency_column):
+            raise InputError("--features and --frequency_column need a file as --dataset")
         if self.n_attributes not in (None, len(self.grid)):
             raise InputError(
                 f"--n_values lists {len(self.grid)} counts, but --n_attributes is "

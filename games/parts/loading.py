@@ -20,10 +20,12 @@ def attribute_data(options: GridOptions) -> Data:
         return Data(grid_world(options.grid))
     if not Path(options.dataset).is_file():
         raise InputError(f"--dataset {options.dataset} is neither grid nor a file")
-    return Data(read_world(Path(options.dataset)))
+    return Data(read_world(Path(options.dataset), options.features, options.frequency_column))
 
 
 def image_data(options: ImageOptions) -> Data:
+    if getattr(options, "frequency_column", None):
+        raise InputError("--frequency_column needs a table without images as --dataset")
     folder = None if options.data_dir is None else Path(options.data_dir)
     images = open_images(
         options.dataset,

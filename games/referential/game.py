@@ -19,7 +19,7 @@ def data(options: ReferentialOptions) -> Data:
     if options.dataset != "grid" and names_images(options.dataset):
         objects = image_data(options)
     else:
-        options.refuse_image_flags("features", "scramble_features", "filters")
+        options.refuse_image_flags("scramble_features", "filters")
         objects = replace(
             attribute_data(options), trains_on_all=options.train_fraction == 1, whole_language=True
         )

@@ -124,6 +124,7 @@ def test_label_names_and_large_images(npz, pixels_of):
         ({"labels": np.ones((6, 2))}, "the same attributes"),
         ({"labels": np.where(LABELS == 2, np.nan, LABELS)}, "'a1' is NaN in row 2"),
         ({"labels": LABELS.astype(object)}, "never unpickled"),
+        ({"labels": np.c_[LABELS, range(6)]}, "--features a0,a1"),
         ({"label_names": ["a", "a"]}, "2 different names"),
     ],
 )

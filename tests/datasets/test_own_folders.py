@@ -70,6 +70,15 @@ def test_bad_tables_are_refused(folder, refusal, text, cause):
     assert cause in refusal(folder)
 
 
+def test_an_id_column_is_refused_until_features_are_named(folder, refusal):
+    rows = [f"{number}.png,{'ab'[number % 2]},card{number}" for number in range(6)]
+    for number in range(6):
+        Image.new("L", (2, 2)).save(folder / f"{number}.png")
+    (folder / "labels.csv").write_text("\n".join(["file,kind,card", *rows]))
+    assert "--features kind" in refusal(folder)
+    assert open_images(str(folder), ["kind"]).world.n_values == (2,)
+
+
 def test_bad_folders_are_refused(folder, refusal, monkeypatch):
     assert "--features: file:photos/labels.csv has no 'hue'" in refusal(folder, "--features", "hue")
     assert "--folder_pattern" in refusal(folder / "sub")

@@ -9,7 +9,7 @@ from compolab.stacked.layers import AttributeLogits, Dense, Rngs, dense
 from games.noisy_images.options import NoisyImageOptions
 from games.parts.senders import Sender
 from games.parts.setup import Setup
-from games.parts.vision import WIDTH, FrozenVision, Vision, encoder
+from games.parts.vision import WIDTH, FrozenVision, Vision, encoder, standardizer
 
 
 def make_sender(options: NoisyImageOptions, setup: Setup) -> Sender:
@@ -31,6 +31,8 @@ def make_sender(options: NoisyImageOptions, setup: Setup) -> Sender:
 def _hidden_layer(options: NoisyImageOptions, setup: Setup, rngs: Rngs) -> nn.Module:
     """(R, B, ...) -> (R, B, WIDTH)."""
     shape, device = setup.input_shape, setup.streams.device
+    if options.backbone:
+        return nn.Sequential(standardizer(rngs, shape[0]), _elu_layers(rngs, shape[0], depth=2))
     if options.dataset == "symbolic":
         return nn.Sequential(nn.Identity(), _elu_layers(rngs, shape[0], depth=2))
     if options.vision == "pretrained":

@@ -1,12 +1,31 @@
 """The image game's options and presets."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 from compolab.errors import InputError
 from games.flags import Presets, flag
 from games.kinds import weight, whole
 from games.parts.data_options import ImageOptions
+
+# On pretrained vision, minimise the exact expected loss, with an entropy bonus and a KL term that
+# falls to 0. While the KL is strong the sender stays unsure, so noise can reshape its language.
+DEFAULT = {
+    "vocab_size": 5,
+    "vision": "pretrained",
+    "vision_updates": 1000,
+    "pixels": "centred",
+    "receiver_layers": 0,
+    "estimator": "exact",
+    "entropy_bonus": 0.2,
+    "kl_start": 0.6,
+    "kl_updates": 3000,
+    "batch_size": 16,
+    "lr": 3e-3,
+    "n_epochs": 4,
+    "updates_per_epoch": 1000,
+}
 
 PAPER = {
     "dataset": "rendered_shapes3d",
@@ -41,7 +60,7 @@ COMPOSITIONAL = QUICK | {
     "eval_messages": "sample",
 }
 # The same cycle in smaller batches. Relaxed messages teach the convolutions sooner.
-DEFAULT = QUICK | {
+CYCLED = QUICK | {
     "batch_size": 16,
     "lr": 2e-3,
     "receiver_layers": 0,
@@ -54,7 +73,7 @@ DEFAULT = QUICK | {
 }
 # New receivers and noise push each symbol to name one feature, and a calm second half lets the
 # convolutions tell similar shapes apart. Layers that name only shapes are less misled by a new hue.
-ZERO_SHOT = DEFAULT | {
+ZERO_SHOT = CYCLED | {
     "sender_layers": "separate",
     "receiver_reset": 250,
     "batch_size": 32,
@@ -77,6 +96,7 @@ class NoisyImageOptions(ImageOptions):
         "quick": QUICK,
         "paper": PAPER,
         "compositional": COMPOSITIONAL,
+        "cycled": CYCLED,
         "zero_shot": ZERO_SHOT,
     }
 
@@ -91,6 +111,15 @@ class NoisyImageOptions(ImageOptions):
     l2_norm: str = flag(
         "squared", ("squared", "plain"), "the L2 term: the agents' squared norms, or their norms"
     )
+
+    @classmethod
+    def resolve(cls, given: Mapping[str, Any], defaults: Mapping[str, Any] | None = None) -> Self:
+        defaults = dict(cls.defaults(given.get("preset")) if defaults is None else defaults)
+        if given.get("dataset") == "symbolic" or given.get("tile"):
+            defaults["vision"] = "learned"  # There are no fixed images to pretrain on.
+        if given.get("vision", defaults["vision"]) != "pretrained":
+            defaults["vision_updates"] = ImageOptions.vision_updates
+        return super().resolve(given, defaults)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,7 +1,7 @@
 """A pretrained vision model from timm, frozen: pictures in, a vector of features for each out."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 from itertools import groupby
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from compolab.errors import InputError
 from compolab.files.records import path_digest
 
 WEIGHTS_FILE = "model.safetensors"
+PIXELS_PER_BATCH = 8 * 224**2
 STRIDE = 32
 """Most backbones halve a picture five times, and need sides that allow it."""
 
@@ -47,11 +48,12 @@ class Backbone:
             )
         self.side: int = side or own_side
         """Pictures are scaled to this longer side: by default, the one that it was trained on."""
+        self.batch_size = max(1, PIXELS_PER_BATCH // self.side**2)
         self._mean = torch.tensor(config["mean"], device=device)
         self._std = torch.tensor(config["std"], device=device)
         self._model = model.eval().to(device, memory_format=torch.channels_last)
 
-    def __call__(self, pictures: Sequence[Image.Image]) -> np.ndarray:
+    def __call__(self, pictures: Iterable[Image.Image]) -> np.ndarray:
         """(N, features) float32. timm's usual centre crop could cut off what is to be named."""
         fitted = [fit(picture, self._frame(picture)) for picture in pictures]
         same_shapes = groupby(fitted, key=np.shape)

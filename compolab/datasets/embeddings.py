@@ -19,7 +19,6 @@ from compolab.files.writing import write_json
 
 VERSION = 1
 """Raise it with any change to what a backbone sees, so that caches are made again."""
-BATCH_SIZE = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,19 +82,19 @@ def _extract(
 
     with rows_file.open("ab") as file:
         # Whole batches, so that the numbers are the same as without the kill.
-        row_bytes = 4 * n_features
-        done = file.tell() // (row_bytes * BATCH_SIZE) * BATCH_SIZE
+        row_bytes, batch_size = 4 * n_features, backbone.batch_size
+        done = file.tell() // (row_bytes * batch_size) * batch_size
         file.truncate(done * row_bytes)
         stream = pictures.read(done, backbone.side)
         if view is not None:
             numbered = enumerate(stream, done)
             stream = (augmented(each, np.random.default_rng([view, row])) for row, each in numbered)
         with progress_bar(title, pictures.count, done) as advance:
-            while batch := list(islice(stream, BATCH_SIZE)):
-                features = backbone(batch)
+            for _ in range(done, pictures.count, batch_size):
+                features = backbone(islice(stream, batch_size))
                 if not np.isfinite(features).all():
                     raise InputError(f"the {title} hold NaN or infinity: choose another --vision")
                 file.write(features.tobytes())
                 file.flush()
-                advance(len(batch))
+                advance(len(features))
         os.fsync(file.fileno())

@@ -20,7 +20,7 @@ def backbone(monkeypatch, cache):
     class MeanColour:
         """Its features are a picture's width and its mean colour."""
 
-        side, weights_digest = 224, "first"
+        side, batch_size, weights_digest = 224, 8, "first"
         seen, before_batch = 0, None
 
         def __init__(self, name, side, device):
@@ -29,6 +29,7 @@ def backbone(monkeypatch, cache):
         def __call__(self, pictures):
             if MeanColour.before_batch:
                 MeanColour.before_batch()
+            pictures = list(pictures)
             MeanColour.seen += len(pictures)
             means = [np.asarray(each.convert("RGB")).mean((0, 1)) for each in pictures]
             return np.float32(np.c_[[each.width for each in pictures], means])

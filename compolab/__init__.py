@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from compolab.errors import InputError, SweepError
     from compolab.experiments.report.frames import load_results
     from compolab.experiments.report.making import make_report as report
-    from compolab.experiments.sweep.calling import sweep
+    from compolab.experiments.sweep.python_api import sweep
 
 __version__ = "0.1.0"
 __all__ = ["InputError", "SweepError", "load_results", "report", "sweep"]
@@ -20,7 +20,7 @@ _HOMES = {
     "SweepError": ("errors", "SweepError"),
     "load_results": ("experiments.report.frames", "load_results"),
     "report": ("experiments.report.making", "make_report"),
-    "sweep": ("experiments.sweep.calling", "sweep"),
+    "sweep": ("experiments.sweep.python_api", "sweep"),
 }
 
 

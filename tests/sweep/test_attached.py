@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from compolab import cli
-from compolab.files.records import source_digest
 from games import attach
 
 # It has no main(params) and no guard, so importing it would train it.
@@ -30,7 +29,7 @@ def test_a_swept_script_gives_what_attach_gives_and_can_be_reported(egg, sweep, 
     assert last == pytest.approx(expected, abs=1e-6) and last["entropy"] > 0
     assert folder.language_file().read_text() == Path("alone/language.csv").read_text()
     assert folder.config()["options"].items() >= {"noise": 0.3, "ct": 0, "sender_emb": 10}.items()
-    assert folder.config()["inputs"] == source_digest(str(Path("script.py").resolve())) != {}
+    assert list(folder.config()["inputs"]) == ["script.py"]
 
     cli.main(["measure", str(folder.path), "--json", "--permutations", "0"])
     measured = json.loads(capsys.readouterr().out)["metrics"]

@@ -4,8 +4,14 @@ from pathlib import Path
 import pytest
 
 from compolab.errors import InputError
-from compolab.experiments.sweep.grid import as_flags, expand, parse_flags, parse_seeds, read_grid
-from compolab.experiments.sweep.layout import distinct_cells
+from compolab.experiments.sweep.grid import (
+    as_flags,
+    distinct_cells,
+    expand,
+    parse_flags,
+    parse_seeds,
+    read_grid,
+)
 
 
 @pytest.mark.parametrize(

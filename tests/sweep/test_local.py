@@ -101,7 +101,7 @@ def test_failures_are_reported_and_only_crashes_are_tried_again(sweep):
         fault.touch()
     assert sweep("plain_game --seeds 4 --jobs 1") == 1
     assert sweep.states() == ["failed", "failed", "failed", "finished"]
-    for text in ["RuntimeError: out of luck", "signal 9", "loss is nan", "seed_1/log.txt"]:
+    for text in ["RuntimeError: out of luck", "signal 9", "loss is NaN", "seed_1/log.txt"]:
         assert text in sweep.err
     assert "Traceback" in Path("out/defaults/seed_0/log.txt").read_text()
     sweep.calls()
@@ -191,9 +191,8 @@ def test_a_stopped_sweep_leaves_no_process_and_can_go_on(sweep, stop, status):
 
 
 def test_time_left_counts_only_this_sweeps_progress(tmp_path, monkeypatch, capsys):
-    (tmp_path / "config.json").write_text('{"format_version": 1, "options": {"n_epochs": 10}}')
     (tmp_path / "metrics.jsonl").write_text('{"epoch": 4}\n')
-    stack = [SweepRun(tmp_path, {}, 0)]
+    stack = [SweepRun(tmp_path, {"n_epochs": 10}, 0)]
     monkeypatch.setattr("time.monotonic", lambda: 0)
     progress = SweepProgress([stack])
     (tmp_path / "metrics.jsonl").write_text('{"epoch": 4}\n{"epoch": 6}\n{"epo')

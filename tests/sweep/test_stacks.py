@@ -1,7 +1,9 @@
 import json
+from dataclasses import replace
 
 from compolab.experiments.sweep.manifest import SweepRun
-from compolab.experiments.sweep.stacks import Plan, make_stacks
+from compolab.experiments.sweep.plan import Plan
+from compolab.experiments.sweep.planning import make_stacks
 
 
 def test_a_member_killed_before_it_had_a_folder_rejoins_its_stack(tmp_path):
@@ -14,4 +16,5 @@ def test_a_member_killed_before_it_had_a_folder_rejoins_its_stack(tmp_path):
     runs[0].folder.mkdir()
     config = {"format_version": 1, "execution": {"stack": stack, "slot": 0}}
     (runs[0].folder / "config.json").write_text(json.dumps(config))
-    assert make_stacks(runs, plans, workers=1) == [[runs[0], runs[3]], runs[1:3]]
+    runs = [replace(run, plan=plan) for run, plan in zip(runs, plans, strict=True)]
+    assert make_stacks(runs, n_workers=1) == [[runs[0], runs[3]], runs[1:3]]

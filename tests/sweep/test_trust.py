@@ -44,7 +44,7 @@ def reading_game(sweep, monkeypatch):
 
 @pytest.mark.parametrize(
     ("file", "old", "new", "name"),
-    [("words.txt", "abc", "cba", "--words"), ("scale.py", "1", "1.0", "the game's source")],
+    [("words.txt", "abc", "cba", "--words words.txt"), ("scale.py", "1", "1.0", "scale.py")],
 )
 def test_an_edit_is_refused_by_name_until_it_is_accepted(sweep, reading_game, file, old, new, name):
     assert sweep("reading_game") == 0
@@ -87,7 +87,7 @@ def test_a_game_spec_keeps_its_defaults_and_is_held_to_its_files(sweep):
     edit("my_game.py", "flag(64,", "flag(8,")
     edit("matrix.txt", "0.9 0.1", "0.8 0.2")
     assert sweep(f"{line} --seeds 2") == 2
-    assert "the game's source" in sweep.err and "--noise_matrix matrix.txt" in sweep.err
+    assert "my_game.py" in sweep.err and "--noise_matrix matrix.txt" in sweep.err
 
     edit("matrix.txt", "0.8 0.2", "0.90, 0.10")
     assert sweep(f"{line} --seeds 2 --accept_changes") == 0

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from compolab.errors import InputError
-from compolab.experiments.sweep.manifest import MANIFEST, Manifest, SweepRun
-from compolab.experiments.sweep.recovery import stored_manifest
+from compolab.experiments.sweep.manifest import MANIFEST, Manifest, SweepRun, stored_manifest
 from compolab.files.runs import CONFIG, METRICS, STATUS, RunFolder
 
 INCIDENTAL = frozenset(

@@ -6,7 +6,7 @@ from typing import Any
 
 from compolab.experiments.report.finding import INCIDENTAL
 from compolab.experiments.report.results import Result
-from compolab.experiments.sweep.manifest import Accepted
+from compolab.files.identity import Accepted
 from compolab.files.records import DATA, SOURCE, input_name
 
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from compolab.errors import InputError
 from compolab.experiments.sweep.manifest import SweepRun
-from compolab.experiments.sweep.state import is_long_enough
 from compolab.files.runs import TRANSMISSION, RunFolder
 
 # Logged beside the metrics, but saying where in training a line stands.
@@ -49,7 +48,7 @@ def read_result(run: SweepRun, last: int = 1) -> Result:
         status = folder.status()
         if folder.started or status["state"] == "finished":
             result.config = folder.config()
-        if status.get("state") == "finished" and not is_long_enough(run, status):
+        if status.get("state") == "finished" and not run.has_ended():
             result.reason = f"not yet extended from epoch {status.get('epoch')}"
         elif status.get("state") == "finished":
             _read_metrics(folder, result, last)

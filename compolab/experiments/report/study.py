@@ -14,7 +14,7 @@ from compolab.errors import InputError
 from compolab.experiments.report.finding import find_runs
 from compolab.experiments.report.likeness import differing, other_versions, other_visions, used
 from compolab.experiments.report.results import Result, read_result
-from compolab.experiments.sweep.manifest import Accepted
+from compolab.files.identity import Accepted
 from compolab.files.records import digest
 
 DEFAULT = "default"

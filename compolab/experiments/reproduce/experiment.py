@@ -9,7 +9,7 @@ from compolab.experiments.report.study import Settings
 from compolab.experiments.reproduce.claims import Claim
 from compolab.experiments.reproduce.published import Published
 from compolab.experiments.sweep import grid
-from compolab.experiments.sweep.layout import distinct_cells
+from compolab.experiments.sweep.grid import distinct_cells
 
 FIRST_SEED = 100  # Lower seeds are for tuning.
 

@@ -5,18 +5,26 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from compolab.errors import InputError, Parser, going_on_with
-from compolab.experiments.sweep.game import game_help, module_name, packaged_games
-from compolab.experiments.sweep.grid import expand, parse_flags, parse_seeds, with_file
+from compolab.experiments.sweep.game import SweptGame, module_name, packaged_games, print_game_help
+from compolab.experiments.sweep.grid import (
+    as_flags,
+    expand,
+    parse_flags,
+    parse_seeds,
+    plugins_of,
+    with_file,
+)
 from compolab.experiments.sweep.launch import Execution, run_sweep
-from compolab.experiments.sweep.slurm import Slurm
+from compolab.experiments.sweep.slurm_options import DEFAULT_MINUTES, Slurm
 
 
 def main(params: Sequence[str]) -> None:
     parser = _parser()
     if {"--help", "-h"} & set(params) and not params[0].startswith("-"):
-        flags = game_help(module_name(params[0]), attached="--attach" in params)
-        print(parser.format_help(), "The game's flags. Each can take several values.", sep="\n")
-        print(f"\n{flags}", end="")
+        print(f"{parser.format_help()}\nThe game's flags. Each can take several values.\n")
+        given = parse_flags([word for word in params[1:] if word != "-h"])
+        plugins = {name: values[-1] for name, values in plugins_of(given).items()}
+        print_game_help(SweptGame(module_name(params[0]), "attach" in given), as_flags(plugins))
         return
     args, game_flags = parser.parse_known_args(params)
     if args.game != params[0]:
@@ -46,7 +54,7 @@ def _parser() -> Parser:
     add("--seeds", nargs="+", action="extend", metavar="N", help=seeds)
     grid = "options from a TOML or JSON file"
     add("--grid", type=Path, action="append", default=[], metavar="FILE", help=grid)
-    attach = "give an unedited EGG game --noise, --ct and the language metrics"
+    attach = "give an unedited EGG game our channels, losses and metrics"
     add("--attach", nargs="*", metavar="BOOL", help=attach)
     add_execution_flags(parser)
     return parser
@@ -67,9 +75,9 @@ def add_execution_flags(parser: argparse.ArgumentParser) -> None:
         "--slurm": {**switch, "help": "train in Slurm job arrays"},
         "--slurm_partition": {"metavar": "NAME", "help": "the partition (the cluster's default)"},
         "--slurm_time": {
-            "type": _at_least(3),  # Slurm's warning can come 90 seconds before the end.
+            **count,
             "metavar": "MINUTES",
-            "help": f"a job's time limit, at which it is requeued ({Slurm.time})",
+            "help": f"a job's time limit, at which it is requeued ({DEFAULT_MINUTES})",
         },
         "--slurm_gpus": {**count, "type": _at_least(0), "help": "GPUs per job (0)"},
         "--slurm_cpus": {**count, "help": "cores per job (1)"},

@@ -1,13 +1,10 @@
-"""Which game a sweep trains, and what the sweep holds it to."""
+"""Finding the game that a sweep trains."""
 
-import io
 import os
 import shlex
-import shutil
-import subprocess
 import sys
-from collections.abc import Callable, Iterable
-from contextlib import redirect_stdout, suppress
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib import import_module
 from importlib.machinery import PathFinder
@@ -16,24 +13,46 @@ from pathlib import Path
 from typing import Any
 
 from compolab.errors import InputError
-from compolab.experiments.sweep.grid import Values, as_flags
+from compolab.experiments.sweep.grid import Values, as_flags, plugins_of
 
 ATTACH = "games.attach"
-"""What runs the game of a cell that has the switch `attach`."""
+"""The module that runs the game of a cell with the switch `attach`."""
+
+
+def search_path() -> list[str]:
+    """Where games and plugins are found. A notebook may have added their folder to its path."""
+    extra = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    return list(dict.fromkeys([str(Path.cwd()), *sys.path, *extra]))
 
 
 @dataclass(frozen=True)
 class SweptGame:
-    """Travels to the workers with each request."""
+    """What a worker needs to know of the game, beside the flags of a run."""
 
     name: str
-    defaults: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """The manifest's."""
-    on_cluster: bool = False
     attached: bool = False
-    """Whether it runs as a script under `games.attach`, so that importing it might train it."""
-    path: tuple[str, ...] = field(default_factory=lambda: tuple(sys.path))
-    """A notebook may have added the game's folder to its own path."""
+    """Whether some cell runs it as a script under `games.attach`."""
+    on_cluster: bool = False
+    defaults: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Those that the sweep began with, by preset."""
+    path: list[str] = field(default_factory=search_path)
+
+    def file(self) -> str | None:
+        if self.attached:  # Importing a script might train it.
+            return import_module(ATTACH).source_of(self.name)
+        return import_module(self.name).__file__
+
+    def spec(self) -> Any:
+        """Import the game, and return its `GameSpec`, or None if it has only `main(params)`."""
+        self.file()
+        if self.attached:
+            return None
+        module = import_module(self.name)
+        if hasattr(spec := getattr(module, "GAME", None), "plan"):
+            return spec
+        if not callable(getattr(module, "main", None)):
+            raise InputError("it has no GameSpec named GAME, and no main(params): try --attach")
+        return None
 
 
 def module_name(game: str) -> str:
@@ -43,7 +62,7 @@ def module_name(game: str) -> str:
         raise InputError(f"GAME is a module's name, such as {module}, not a path")
     if game not in packaged_games():
         return game
-    own = PathFinder.find_spec(game, [str(Path.cwd()), *sys.path])
+    own = PathFinder.find_spec(game, search_path())
     return game if own and own.origin else f"games.{game}"
 
 
@@ -55,33 +74,31 @@ def packaged_games() -> list[str]:
 
 
 def check_flags(module: str, cells: Iterable[Values]) -> None:
-    """Our games can refuse a mistyped flag or a value out of range without loading torch."""
-    if parse := _quick_parser(module):
-        given = {(name, repr(value)): {name: value} for c in cells for name, value in c.items()}
-        for option in given.values():
-            try:
-                parse(as_flags(option))
-            except InputError as error:
-                raise InputError(f"{shlex.join([module, *as_flags(option)])}: {error}") from None
+    """Our games refuse a mistyped flag at once, without torch. Plugins' flags need a worker."""
+    if not _is_packaged(module):
+        return
+    options = ({k: v} for cell in cells if not plugins_of(cell) for k, v in cell.items())
+    for flags in dict.fromkeys(tuple(as_flags(option)) for option in options):
+        try:
+            import_module(module).parse_flags(flags)
+        except InputError as error:
+            raise InputError(f"{shlex.join([module, *flags])}: {error}") from None
 
 
-def game_help(module: str, attached: bool = False) -> str:
-    """What the game's own `--help` prints."""
-    if parse := _quick_parser(module):
-        with redirect_stdout(io.StringIO()) as text, suppress(SystemExit):
-            parse(["--help"])
-        return text.getvalue()
-    call = "m = importlib.import_module(sys.argv.pop(0)); getattr(m, 'GAME', m).main(['--help'])"
-    script = f"import importlib, sys; sys.argv[0] = sys.argv[1]; {call}"
-    env = os.environ | {"COLUMNS": str(shutil.get_terminal_size().columns)}
-    command = [sys.executable, *(["-m", ATTACH] if attached else ["-c", script]), module, "--help"]
-    answer = subprocess.run(command, capture_output=True, text=True, env=env)
-    if not answer.returncode:
-        return answer.stdout
-    reason = answer.stderr.strip().rpartition("\n")[2]
-    raise InputError(f"can't load the game {module}: {reason}")
+def print_game_help(game: SweptGame, flags: Sequence[str]) -> None:
+    sys.path[:] = game.path
+    sys.argv = [game.name, *flags, "--help"]  # `egg.core.init` reads these by default.
+    try:
+        with suppress(SystemExit):
+            if game.attached:
+                import_module(ATTACH).main(sys.argv)
+            elif _is_packaged(game.name):
+                import_module(game.name).parse_flags(sys.argv[1:])
+            else:
+                (game.spec() or import_module(game.name)).main(sys.argv[1:])
+    except ImportError as error:
+        raise InputError(f"can't load the game {game.name}: {error}") from None
 
 
-def _quick_parser(module: str) -> Callable[[list[str]], object] | None:
-    is_ours = module in (f"games.{name}" for name in packaged_games())
-    return getattr(import_module(module), "parse_flags", None) if is_ours else None
+def _is_packaged(module: str) -> bool:
+    return module in (f"games.{name}" for name in packaged_games())

@@ -5,7 +5,7 @@ import json
 import math
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ Grid = dict[str, list[Value]]
 MAX_RUNS = 100_000
 MAX_FILE_BYTES = 1_000_000
 
-# A leading zero marks a name, such as 007.
+# Text with a leading zero, such as 007, is a name and stays as it is.
 _NUMBER = re.compile(r"[-+]?((0|[1-9]\d{0,30})(\.\d*)?|\.\d+)([eE][-+]?\d{1,2})?")
 _SEEDS = re.compile(r"(\d{1,10})(?:-(\d{1,10}))?")
 
@@ -91,7 +91,7 @@ def parse_seeds(text: str) -> list[int]:
 
 
 def listed_seeds(items: Sequence[object]) -> list[int]:
-    """Seeds and ranges of them. A lone number is a seed here, not a count."""
+    """Seeds and ranges of them. A single number is a seed here, not a count."""
     seeds: list[int] = []
     for item in " ".join(map(str, items)).replace(",", " ").split():
         if not (match := _SEEDS.fullmatch(item)):
@@ -102,7 +102,7 @@ def listed_seeds(items: Sequence[object]) -> list[int]:
         check_size(len(seeds) + len(span))
         seeds += span
     if not seeds:
-        raise InputError("--seeds names no seed: a lone number is a count, so seed 0 is 0-0")
+        raise InputError("--seeds gives no seed: one number is a count, so seed 0 is 0-0")
     return list(dict.fromkeys(seeds))
 
 
@@ -110,6 +110,29 @@ def expand(grid: Grid) -> list[Values]:
     """Every combination of values, the last option changing fastest."""
     check_size(math.prod(map(len, grid.values())))
     return [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
+
+
+def distinct_cells(cells: Iterable[Mapping[str, object]]) -> list[Values]:
+    distinct: dict[frozenset[str], Values] = {}
+    for given in cells:
+        cell = {name: canonical(name, value) for name, value in given.items()}
+        for name, flag in (("random_seed", "--seeds"), ("out_dir", "--out_dir")):
+            if name in cell:
+                raise InputError(f"the sweep sets each run's {name}: give the sweep {flag}")
+        if "help" in cell:  # The game would print it and exit.
+            raise InputError("--help is not an option to sweep: run compolab sweep GAME --help")
+        distinct.setdefault(cell_key(cell), cell)
+    return list(distinct.values())
+
+
+def cell_key(cell: Values) -> frozenset[str]:
+    """Two cells are the same if the game gets the same flags."""
+    return frozenset(as_flags(cell))
+
+
+def plugins_of(cell: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that choose a channel, loss or metric."""
+    return {name: cell[name] for name in ("channel", "loss", "metric") if name in cell}
 
 
 def check_size(n_runs: int) -> None:

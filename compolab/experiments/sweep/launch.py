@@ -1,32 +1,36 @@
-"""A sweep from start to end: plan it, train what is missing, and say how it went."""
+"""The one path from a grid to trained runs: place, check, group, launch, and say how it went."""
 
 import shlex
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from compolab.errors import InputError
+from compolab.errors import InputError, printable
 from compolab.experiments.sweep import slurm
+from compolab.experiments.sweep.folder_names import place_runs
 from compolab.experiments.sweep.game import check_flags, module_name
-from compolab.experiments.sweep.grid import as_flags
-from compolab.experiments.sweep.layout import distinct_cells
-from compolab.experiments.sweep.manifest import (
-    LOG,
-    Manifest,
-    StackedRuns,
-    SweepRun,
-    write_manifest,
-)
-from compolab.experiments.sweep.planning import Execution, plan_work
+from compolab.experiments.sweep.grid import as_flags, distinct_cells
+from compolab.experiments.sweep.launcher import Launcher, LocalLauncher
+from compolab.experiments.sweep.manifest import Manifest, open_manifest, write_manifest
+from compolab.experiments.sweep.planning import Planner, make_stacks
 from compolab.experiments.sweep.progress import SweepProgress
-from compolab.experiments.sweep.recovery import open_manifest
-from compolab.experiments.sweep.state import damage_of, failure, is_settled, tail
-from compolab.experiments.sweep.workers import Worker, train_stacks
+from compolab.experiments.sweep.run import LOG, Stack, SweepRun
+from compolab.experiments.sweep.slurm_options import Slurm
 from compolab.files.runs import RunFolder
 
-__all__ = ["Execution", "run_sweep"]
+
+@dataclass(frozen=True)
+class Execution:
+    """Where and how to train. None of it changes which runs a sweep has."""
+
+    jobs: int | None = None
+    stack_size: int | None = None
+    dry_run: bool = False
+    cluster: Slurm | None = None
+    accept_changes: bool = False
 
 
 def run_sweep(
@@ -37,98 +41,130 @@ def run_sweep(
     execution: Execution | None = None,
 ) -> list[SweepRun]:
     """Train what is missing of `cells` × `seeds`, and return the runs that failed."""
-    execution = execution or Execution()
-    cluster, out_dir = execution.cluster, out_dir.expanduser()
+    how, out_dir = execution or Execution(), out_dir.expanduser()
     game, cells = module_name(game), distinct_cells(cells)
     check_flags(game, cells)
-    if cluster and not execution.dry_run:
+    earlier, problem = open_manifest(out_dir, game)
+    _warn([problem] if problem else [])
+    jobs = _queued_jobs(out_dir, earlier, how)
+    queued = {run.folder for stack in jobs.values() for run in stack}
+
+    with closing(Planner(earlier, cells, on_cluster=bool(how.cluster))) as planner:
+        if not planner.configs and not queued:
+            planner.forget_defaults()
+        runs = place_runs(out_dir, earlier.runs, planner.adapt_cells(), [*dict.fromkeys(seeds)])
+        # Stacks follow the stored order of runs, whatever the order of today's flags.
+        every_run = {run.folder: run for run in (*earlier.runs, *runs)}
+        asked = {run.folder for run in runs} - queued
+        missing = _missing([r for r in every_run.values() if r.folder in asked], out_dir, how)
+        if how.stack_size not in (None, earlier.stack_size):
+            missing = _without_unbegun_stacks(missing)
+        missing = planner.check(missing, how.accept_changes)
+
+        launcher = _launcher(planner, missing, out_dir, jobs, how)
+        number = 1 + max((run.stack or 0 for run in earlier.runs), default=-1)
+        size = how.stack_size if planner.has_spec else None
+        stacks = make_stacks(missing, launcher.n_workers, size, number)
+        _say(f"Runs: {len(runs)}, to train: {len(missing)}, stacks: {len(stacks)}")
+        warned = _warn(warning for run in missing for warning in run.plan.warnings)
+        if how.dry_run:
+            _list_runs(runs, queued)
+            return []
+
+        every_run |= {run.folder: run for stack in stacks for run in stack}
+        size = how.stack_size or earlier.stack_size
+        now = Manifest(game, [*every_run.values()], planner.game.defaults, planner.accepted, size)
+        with RunFolder(out_dir).locked():
+            if open_manifest(out_dir, game)[0].runs != earlier.runs:
+                raise InputError(f"another sweep has just changed {out_dir}: run this again")
+            write_manifest(out_dir, now)
+            if stacks or jobs:
+                with SweepProgress([*stacks, *jobs.values()]) as progress:
+                    launcher.train(planner.game, stacks, progress)
+    return _summarise(runs, warned)
+
+
+def _queued_jobs(out_dir: Path, earlier: Manifest, how: Execution) -> dict[str, Stack]:
+    if how.cluster and not how.dry_run:
         slurm.check_available(out_dir)
-    earlier, warning = _earlier(game, out_dir)
-    if warning:
-        _say(f"warning: {warning}")
-    queued = slurm.queued_jobs(out_dir)
-    if queued and not cluster and not execution.dry_run:
+    jobs = slurm.queued_jobs(out_dir, earlier.runs)
+    if jobs and not how.cluster and not how.dry_run:
         raise InputError(
             f"{out_dir} has jobs in Slurm's queue: add --slurm to follow them, "
-            f"or end them with {slurm.cancel_command(queued)}"
+            f"or end them with {slurm.cancel_command(jobs)}"
         )
-    sent = {folder for folders in queued.values() for folder in folders}
-
-    with closing(Worker()) as worker:
-        work = plan_work(earlier, cells, seeds, out_dir, sent, execution, worker)
-        stacks, swept = work.stacks, work.checked.game
-        _say(f"Runs: {len(work.runs)}, to train: {work.n_missing}, stacks: {len(stacks)}")
-        if execution.dry_run:
-            _list_runs(work.runs, sent)
-            return []
-        if cluster or work.checked.n_gpus or not work.checked.trains_stacks:
-            worker.close()
-
-        with RunFolder(out_dir).locked():
-            if _earlier(swept.name, out_dir)[0].runs != earlier.runs:
-                raise InputError(f"another sweep has just changed {out_dir}: run this again")
-            write_manifest(out_dir, work.manifest)
-            if cluster:
-                by_folder = {run.folder: run for run in work.manifest.runs}
-                jobs = {job: [by_folder[path] for path in paths] for job, paths in queued.items()}
-                jobs |= slurm.submit(swept, stacks, out_dir, cluster, execution.jobs)
-                _follow(jobs, out_dir)
-            elif stacks:
-                with SweepProgress(stacks) as progress:
-                    warm = None if worker.connection.closed else worker
-                    train_stacks(swept, stacks, work.gpus, progress, warm)
-    return _report(work.runs)
+    return jobs
 
 
-def _earlier(game: str, out_dir: Path) -> tuple[Manifest, str]:
-    if out_dir.is_file() or RunFolder(out_dir).started:
-        raise InputError(f"{out_dir} is not a sweep's folder: choose another --out_dir")
-    manifest, warning = open_manifest(out_dir)
-    if manifest and manifest.game != game:
-        raise InputError(f"{out_dir} holds a sweep of {manifest.game}: choose another --out_dir")
-    return manifest or Manifest(game, []), warning
+def _missing(runs: Sequence[SweepRun], out_dir: Path, how: Execution) -> list[SweepRun]:
+    """The runs that have yet to train. Damaged ones are repaired first, except in a dry run."""
+    damaged = {run.folder: run for run in runs if run.damage()}
+    if how.dry_run:
+        return [run for run in runs if run.folder not in damaged and not run.has_ended()]
+    for run in damaged.values():
+        with RunFolder(out_dir).locked(), run.on_disk.locked():
+            while damage := run.damage():
+                run.on_disk.repair(damage)
+    return [run for run in runs if not run.has_ended()]
 
 
-def _follow(jobs: Mapping[str, StackedRuns], out_dir: Path) -> None:
-    if jobs:
-        _say(
-            f"Following {len(jobs)} Slurm jobs. Ctrl-C leaves them running; "
-            f"{slurm.cancel_command(jobs)} ends them."
-        )
-        with SweepProgress(list(jobs.values())) as progress:
-            slurm.follow(jobs, out_dir, progress)
+def _without_unbegun_stacks(runs: Sequence[SweepRun]) -> list[SweepRun]:
+    begun = {run.stack for run in runs if run.on_disk.started}
+    return [run if run.stack in begun else replace(run, stack=None) for run in runs]
 
 
-def _list_runs(runs: Sequence[SweepRun], queued: set[Path]) -> None:
+def _launcher(
+    planner: Planner, runs: Stack, out_dir: Path, jobs: dict[str, Stack], how: Execution
+) -> Launcher:
+    n_gpus = 0 if all(run.options.get("no_cuda") for run in runs) else planner.n_gpus
+    if not how.cluster and not n_gpus and planner.has_spec:
+        return LocalLauncher(how.jobs, first_worker=planner.worker)
+    planner.close()  # Its worker sees every GPU, or has a plain game's global state.
+    if how.cluster:
+        return slurm.SlurmLauncher(out_dir, how.cluster, how.jobs, jobs)
+    return LocalLauncher(how.jobs, n_gpus)
+
+
+def _list_runs(runs: Sequence[SweepRun], queued: Collection[Path]) -> None:
     for run in runs:
-        state = "queued" if run.folder in queued else "to train"
-        if run.folder not in queued and (damage := damage_of(run)):
+        state = "to train"
+        if run.folder in queued:
+            state = "queued"
+        elif damage := run.damage():
             state = "damaged"
-            _say(f"warning: {damage}")
-        elif is_settled(run):
-            state = "failed" if failure(run) else "finished"
+            _warn([str(damage)])
+        elif run.has_ended():
+            state = "failed" if run.failure() else "finished"
         flags = as_flags(run.options | {"random_seed": run.seed})
         print(state, run.folder, shlex.join(flags), sep="\t")
 
 
-def _report(runs: Sequence[SweepRun]) -> list[SweepRun]:
-    logged = (line for run in runs for line in tail(run, LOG))
-    for warning in dict.fromkeys(line for line in logged if line.startswith("warning:")):
-        _say(warning)
-    by_reason = defaultdict(list)
+def _summarise(runs: Sequence[SweepRun], warned: Collection[str]) -> list[SweepRun]:
+    """Print the runs' warnings and failures, and return the runs that failed."""
+    warnings, by_reason = [], defaultdict(list)
     for run in runs:
-        if reason := failure(run):
+        with suppress(InputError):  # It never started.
+            warnings += run.on_disk.config().get("warnings", [])
+        if reason := run.failure():
             by_reason[reason].append(run)
+    _warn(warning for warning in warnings if warning not in warned)
     for reason, group in by_reason.items():
         _say(f"Failed: {reason}")
         for run in group:
             _say(f"  {run.folder / LOG}")
-        for line in tail(group[0], LOG)[-8:]:
+        for line in group[0].on_disk.tail(LOG)[-8:]:
             _say(f"    | {line[:200]}")
     failed = [run for group in by_reason.values() for run in group]
     _say(f"{len(runs) - len(failed)} of {len(runs)} runs finished")
     return failed
 
 
+def _warn(warnings: Iterable[str]) -> list[str]:
+    distinct = list(dict.fromkeys(warnings))
+    for warning in distinct:
+        _say(f"warning: {warning}")
+    return distinct
+
+
 def _say(text: str) -> None:
-    print(text, file=sys.stderr)
+    print(printable(text), file=sys.stderr)

@@ -1,42 +1,23 @@
-"""A sweep's list of runs, sweep.json. Reading it needs no torch."""
+"""A sweep's list of runs, sweep.json, and finding the runs again if that file is lost."""
 
 import json
-from collections.abc import Mapping
+import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from compolab.errors import InputError
+from compolab.experiments.sweep.grid import Values, canonical
+from compolab.experiments.sweep.run import SweepRun
+from compolab.files.damage import DamagedError
+from compolab.files.identity import Accepted
 from compolab.files.migrations import FORMAT_VERSION, migrate
-from compolab.files.runs import DamagedError
+from compolab.files.runs import CONFIG, RunFolder
 from compolab.files.writing import write_json
 
 MANIFEST = "sweep.json"
-SPARE = ".sweep.json"
-LOG = "log.txt"
-
-
-@dataclass(frozen=True)
-class SweepRun:
-    """`folder` includes the sweep's own. `options` are those the user gave, without the seed."""
-
-    folder: Path
-    options: dict[str, Any]
-    seed: int
-    stack: int | None = field(default=None, compare=False)
-    """The number of the stack that it was planned into."""
-    inputs: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
-    files: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
-    """These two are what its check found. They go to its worker, and aren't stored."""
-
-    @property
-    def preset(self) -> str:
-        return preset_of(self.options)
-
-
-StackedRuns = list[SweepRun]
-Accepted = dict[str, list[str]]
-"""By an input's name, the digests that the user has declared to give equal results."""
+COPY = ".sweep.json"
 
 
 @dataclass(frozen=True)
@@ -51,8 +32,15 @@ class Manifest:
     """The last --stack_size given."""
 
 
-def preset_of(options: Mapping[str, Any]) -> str:
-    return str(options.get("preset", ""))
+def write_manifest(directory: Path, manifest: Manifest) -> None:
+    runs = [
+        {"folder": run.folder.relative_to(directory).as_posix()}
+        | {"options": run.options, "seed": run.seed, "stack": run.stack}
+        for run in manifest.runs
+    ]
+    stored = {"format_version": FORMAT_VERSION, **vars(manifest), "runs": runs}
+    for name in (MANIFEST, COPY):
+        write_json(directory / name, stored)
 
 
 def read_manifest(directory: Path, name: str = MANIFEST) -> Manifest:
@@ -60,30 +48,74 @@ def read_manifest(directory: Path, name: str = MANIFEST) -> Manifest:
     if not path.is_file():
         raise InputError(f"{directory} is not a sweep's folder: it has no {MANIFEST}")
     try:
-        return _from_stored(directory, migrate(path, "sweep", json.loads(path.read_bytes())))
+        stored = migrate(path, "sweep", json.loads(path.read_bytes()))
+        runs = [
+            SweepRun(directory / x["folder"], dict(x["options"]), int(x["seed"]), x.get("stack"))
+            for x in stored["runs"]
+        ]
+        defaults, accepted = (dict(stored.get(key, {})) for key in ("defaults", "accepted"))
+        return Manifest(stored["game"], runs, defaults, accepted, stored.get("stack_size"))
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise DamagedError(path, repr(error)) from None
 
 
-def _from_stored(directory: Path, stored: dict[str, Any]) -> Manifest:
-    runs = [
-        SweepRun(
-            directory / run["folder"], dict(run["options"]), int(run["seed"]), run.get("stack")
-        )
-        for run in stored["runs"]
-    ]
-    defaults, accepted = (dict(stored.get(key, {})) for key in ("defaults", "accepted"))
-    return Manifest(stored["game"], runs, defaults, accepted, stored.get("stack_size"))
+def stored_manifest(directory: Path) -> tuple[Manifest | None, str]:
+    """sweep.json or else its copy, if there is either, and what was wrong with the first."""
+    problem = ""
+    if (directory / MANIFEST).exists():
+        try:
+            return read_manifest(directory), ""
+        except DamagedError as error:
+            problem = str(error)
+    if (directory / COPY).is_file():
+        with suppress(DamagedError):
+            copy = read_manifest(directory, COPY)
+            # `rm -r DIR/*` deletes a sweep, but leaves the hidden copy behind.
+            if any(run.folder.exists() for run in copy.runs):
+                problem = problem or f"{directory / MANIFEST} is missing"
+                return copy, f"{problem}. Its copy {COPY} is used instead"
+    return None, problem
 
 
-def write_manifest(directory: Path, manifest: Manifest) -> None:
-    runs = [
-        {"folder": run.folder.relative_to(directory).as_posix()}
-        | {"options": run.options, "seed": run.seed, "stack": run.stack}
-        for run in manifest.runs
-    ]
-    for name in (MANIFEST, SPARE):
-        stored = {"format_version": FORMAT_VERSION, **vars(manifest), "runs": runs}
-        write_json(directory / name, stored)
+def open_manifest(directory: Path, game: str) -> tuple[Manifest, str]:
+    """The sweep of `game` in a folder, perhaps an empty one, and a warning if it was rebuilt."""
+    if directory.is_file() or RunFolder(directory).started:
+        raise InputError(f"{directory} is not a sweep's folder: choose another --out_dir")
+    manifest, problem = stored_manifest(directory)
+    if not manifest and (manifest := _rebuilt(directory)):
+        problem = problem or f"{directory / MANIFEST} is missing"
+        problem += f". It is rebuilt from the {len(manifest.runs)} runs that began"
+    if manifest and manifest.game != game:
+        raise InputError(f"{directory} holds a sweep of {manifest.game}: choose another --out_dir")
+    return manifest or Manifest(game, []), problem
+
+
+def _rebuilt(directory: Path) -> Manifest | None:
+    game, runs = "", []
+    defaults: dict[str, dict[str, Any]] = {}
+    for folder in (path.parent for path in directory.glob(f"*/seed_*/{CONFIG}")):
+        if seed := re.fullmatch(r"seed_(\d+)", folder.name):
+            with suppress(DamagedError):
+                config = RunFolder(folder).config()
+                game = config["game"]
+                runs.append(SweepRun(folder, _given_options(config, folder), int(seed[1])))
+                if "execution" in config:
+                    defaults.setdefault(runs[-1].preset, {"preset": config["options"]["preset"]})
+    runs.sort(key=lambda run: (run.folder.parent, run.seed))
+    return Manifest(game, runs, defaults) if runs else None
+
+
+def _given_options(config: dict[str, Any], folder: Path) -> Values:
+    """The options that the user gave the sweep, without those that it added for this run."""
+    options = {}
+    for name in config.get("given", config["options"]):
+        value = config["options"].get(name)
+        if name in ("random_seed", "out_dir", "accept_changes"):
+            continue
+        if name in ("checkpoint_dir", "tensorboard_dir"):
+            value = str(value).removesuffix(f"/{folder.parent.name}/{folder.name}")
+        if (name, value) != ("tensorboard_dir", "runs"):
+            options[name] = "none" if value in (None, []) else canonical(name, value)
+    return options

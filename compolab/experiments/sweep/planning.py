@@ -1,109 +1,183 @@
-"""From cells and seeds to the stacks that are left to train, with every run checked."""
+"""From cells and seeds to the stacks that are left to train. The game checks each run first."""
 
-import os
-import sys
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+import shlex
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-from compolab.errors import print_notes
-from compolab.experiments.sweep.checks import Checked, check_runs, spell_out_booleans
+from compolab.errors import InputError, print_notes
+from compolab.experiments.sweep import tasks
+from compolab.experiments.sweep.changed_inputs import (
+    accept_or_refuse,
+    compare_inputs,
+    stored_configs,
+)
 from compolab.experiments.sweep.game import SweptGame
-from compolab.experiments.sweep.grid import Values
-from compolab.experiments.sweep.layout import distinct_cells, place_runs
-from compolab.experiments.sweep.manifest import Manifest, StackedRuns, SweepRun
-from compolab.experiments.sweep.sameness import check_sameness, held_configs, unrecorded_neighbours
-from compolab.experiments.sweep.slurm import Slurm
-from compolab.experiments.sweep.stacks import make_stacks
-from compolab.experiments.sweep.state import damage_of, is_settled, mend
-from compolab.experiments.sweep.workers import Worker
-from compolab.files.runs import RunFolder
+from compolab.experiments.sweep.grid import Values, as_flags, cell_key, distinct_cells, plugins_of
+from compolab.experiments.sweep.manifest import Manifest
+from compolab.experiments.sweep.plan import Plan
+from compolab.experiments.sweep.run import Stack, SweepRun
+from compolab.experiments.sweep.worker import Worker, WorkerError
+from compolab.stacked.grouping import Candidate, group_into_stacks
+
+_KNOWN_SWITCHES = {"attach", "no_cuda", "fp16", "preemptable", "tensorboard"}
 
 
-@dataclass(frozen=True)
-class Execution:
-    """Where and how to train. None of it changes which runs a sweep has."""
+class Planner:
+    """Asks the game about runs, in a worker that starts with the first question."""
 
-    jobs: int | None = None
-    stack_size: int | None = None
-    dry_run: bool = False
-    cluster: Slurm | None = None
-    accept_changes: bool = False
+    def __init__(self, earlier: Manifest, cells: Sequence[Values], on_cluster: bool) -> None:
+        self.earlier, self.cells = earlier, cells
+        self.configs = stored_configs(earlier.runs)
+        self.accepted = earlier.accepted
+        self.worker: Worker | None = None
+        defaults = {preset: _without_code(kept) for preset, kept in earlier.defaults.items()}
+        attached = any(cell.get("attach") for cell in cells)
+        self.game = SweptGame(earlier.game, attached, on_cluster, defaults)
+        self.has_spec, self.n_gpus = False, 0
+
+    def close(self) -> None:
+        if self.worker:
+            self.worker.close()
+
+    def forget_defaults(self) -> None:
+        """For a sweep with no results to stay comparable to. It keeps only its presets."""
+        for preset, kept in self.game.defaults.items():
+            self.game.defaults[preset] = {"preset": kept["preset"]}
+
+    def adapt_cells(self) -> list[Values]:
+        """The cells as the game must get them. Those that become equal are one cell."""
+        self.cells = distinct_cells(self._with_booleans_spelled(self._with_own_flags(self.cells)))
+        return self.cells
+
+    def check(self, missing: Sequence[SweepRun], accept_changes: bool) -> list[SweepRun]:
+        """Refuse bad flags and changed inputs, or else return the runs with their plans."""
+        plans: dict[Path, Plan] = {}
+        planned = []
+        for run in missing:
+            self._start_worker()
+            # Checking a plain game means setting it up, so one seed stands for its cell.
+            asked = run.folder if self.has_spec else run.folder.parent
+            if asked not in plans:
+                plans[asked] = self._ask(tasks.check, run.options, run)
+            planned.append(replace(run, plan=plans[asked]))
+        # Format 1 has no digests, so the game compares the data of one old run in each cell.
+        old = {r.folder.parent: r for r in self.earlier.runs if self._has_no_digests(r)}
+        for cell in old.keys() & {run.folder.parent for run in missing}:
+            self._ask(tasks.check, old[cell].options, old[cell])
+
+        found = list(compare_inputs(self.earlier.runs, self.configs, planned, self._plan_again))
+        self.accepted = accept_or_refuse(found, self.accepted, accept_changes)
+        self.game.defaults.update({r.preset: r.plan.defaults for r in planned if r.plan.defaults})
+        warnings = []
+        if unknown := " and ".join(dict.fromkeys(name for name, _, now in found if now is None)):
+            warnings.append(f"can't check whether {unknown} has changed since the sweep began")
+        if outdated := ", ".join(dict.fromkeys(x for run in planned for x in run.plan.outdated)):
+            warnings.append(f"this sweep keeps the defaults it began with, for {outdated}")
+        return [
+            replace(run, plan=replace(run.plan, warnings=[*run.plan.warnings, *warnings]))
+            for run in planned
+        ]
+
+    def _with_own_flags(self, cells: Sequence[Values]) -> Sequence[Values]:
+        """Drop from each cell the flags that belong only to another cell's plugins."""
+        choices = {cell_key(plugins_of(cell)): plugins_of(cell) for cell in cells}
+        if len(choices) < 2:
+            return cells
+        known = {key: self._ask(tasks.flag_names, each, each) for key, each in choices.items()}
+        given = {name for cell in cells for name in cell} & set().union(*known.values())
+        foreign = {key: given - names for key, names in known.items()}
+        print_notes(
+            f"--{name} is not a flag of {shlex.join(as_flags(choices[key]))}, so it is left out"
+            for key, names in foreign.items()
+            for name in sorted(names)
+        )
+        return [
+            {k: v for k, v in cell.items() if k not in foreign[cell_key(plugins_of(cell))]}
+            for cell in cells
+        ]
+
+    def _with_booleans_spelled(self, cells: Sequence[Values]) -> list[Values]:
+        """False leaves an option out only where that turns it off. Elsewhere it goes as text."""
+        unknown = {k for cell in cells for k, v in cell.items() if v is False} - _KNOWN_SWITCHES
+        spellings: dict[tuple[str, object], dict[bool, Any]] = {}
+        spelled = []
+        for cell in cells:
+            spelled.append(dict(cell))
+            for name, value in cell.items():
+                if name in unknown and isinstance(value, bool):
+                    if (key := (name, cell.get("preset"))) not in spellings:
+                        others = {k: v for k, v in cell.items() if k not in unknown}
+                        spellings[key] = self._ask(tasks.boolean_spellings, cell, name, others)
+                    spelled[-1][name] = spellings[key].get(value, value)
+        return spelled
+
+    def _plan_again(self, run: SweepRun) -> Plan | None:
+        """The plan that an earlier run would get today. None if its data is gone, for example."""
+        if not self._may_load(run):
+            return None
+        return self._ask(tasks.try_plan, run.options, run.options, run.seed)
+
+    def _has_no_digests(self, run: SweepRun) -> bool:
+        config = self.configs.get(run.folder, {})
+        return "execution" in config and "inputs" not in config and self._may_load(run)
+
+    def _may_load(self, run: SweepRun) -> bool:
+        """Options from sweep.json must not run any code that the user didn't name this time."""
+        self._start_worker()
+        flags = as_flags(run.options | {"n_epochs": False})
+        # We can't know what a plain game does with a flag. Ours import only a module:name.
+        return self._given_flags >= {flag for flag in flags if ":" in flag or not self.has_spec}
+
+    @cached_property
+    def _given_flags(self) -> set[str]:
+        return {flag for cell in self.cells for flag in as_flags(cell)}
+
+    def _ask(self, task: Callable[..., Any], options: Values, *arguments: object) -> Any:
+        """`options` are for the error message."""
+        try:
+            return self._start_worker().call(task, self.game, *arguments)
+        except WorkerError as error:
+            command = shlex.join([self.game.name, *as_flags(options)])
+            raise InputError(f"{command}: {error}") from None
+
+    def _start_worker(self) -> Worker:
+        if self.worker is None:
+            self.worker = Worker(self.game.path)
+            try:
+                self.has_spec, self.n_gpus = self.worker.call(tasks.describe, self.game)
+            except WorkerError as error:
+                raise InputError(f"can't load the game {self.game.name}: {error}") from None
+        return self.worker
 
 
-@dataclass(frozen=True)
-class Work:
-    runs: list[SweepRun]
-    """Those asked for now."""
-    n_missing: int
-    stacks: list[StackedRuns]
-    gpus: list[str | None]
-    """One entry for each local worker."""
-    checked: Checked
-    manifest: Manifest
+def make_stacks(
+    runs: Sequence[SweepRun], n_workers: int, size: int | None = None, first_number: int = 0
+) -> list[Stack]:
+    """Runs keep their stack, since rounding depends on it. New stacks count from `first_number`."""
+    kept: dict[object, Stack] = defaultdict(list)
+    new, candidates = [], []
+    for run in runs:
+        if run.stack is not None:
+            kept[run.plan.key, run.stack].append(run)
+            continue
+        began_in = run.on_disk.config().get("execution") if run.on_disk.started else None
+        new.append(run)
+        candidates.append(Candidate(run.plan.key, size or run.plan.size, run.plan.member, began_in))
+    groups = group_into_stacks(candidates)
+    if len(kept) + len(groups) < n_workers:  # Smaller stacks cost more, so only fill idle workers.
+        groups = group_into_stacks(candidates, n_workers - len(kept))
+    numbered = [
+        [replace(new[index], stack=number) for _, index in sorted(group.slots.items())]
+        for number, group in enumerate(groups, first_number)
+    ]
+    return [*kept.values(), *numbered]
 
 
-def plan_work(
-    earlier: Manifest,
-    cells: Sequence[Values],
-    seeds: Iterable[int],
-    out_dir: Path,
-    queued: set[Path],
-    execution: Execution,
-    worker: Worker,
-) -> Work:
-    """Damaged runs are set up to train again. Nothing else is written."""
-    held = held_configs(earlier.runs)
-    attached = any(cell.get("attach") for cell in (*cells, *(r.options for r in earlier.runs)))
-    game = SweptGame(earlier.game, earlier.defaults, bool(execution.cluster), attached)
-    if not held and not queued:  # With no result to stay comparable to, new defaults may apply.
-        presets = {key: {"preset": kept["preset"]} for key, kept in earlier.defaults.items()}
-        game = replace(game, defaults=presets)
-    spelled = distinct_cells(spell_out_booleans(game, worker, cells))
-    runs = place_runs(out_dir, earlier.runs, spelled, list(dict.fromkeys(seeds)))
-    accepted = check_sameness(
-        game, worker, earlier.runs, held, earlier.accepted, execution.accept_changes
-    )
-
-    # The stored order, in which a planned stack has its slots, whatever the order of the flags.
-    everything = {run.folder: run for run in (*earlier.runs, *runs)}
-    asked = {run.folder for run in runs} - queued
-    at_hand = [run for folder, run in everything.items() if folder in asked]
-    damaged = {run.folder for run in at_hand if damage_of(run)}
-    if damaged and not execution.dry_run:
-        with RunFolder(out_dir).locked():
-            mend([run for run in at_hand if run.folder in damaged])
-        damaged = set()
-    missing = [run for run in at_hand if run.folder not in damaged and not is_settled(run)]
-    if execution.stack_size not in (None, earlier.stack_size):
-        missing = _unplanned(missing)
-
-    neighbours = unrecorded_neighbours(list(everything.values()), held, missing)
-    checked = check_runs(game, worker, [*missing, *neighbours], execution.stack_size)
-    if outdated := dict.fromkeys(name for plan in checked.plans for name in plan.outdated):
-        print_notes([f"this sweep keeps the defaults it began with, for {', '.join(outdated)}"])
-    gpus = _gpu_per_worker(execution.jobs, checked.n_gpus)
-    n_workers = (execution.jobs or 1) if execution.cluster else len(gpus)
-    first_number = 1 + max((run.stack or 0 for run in earlier.runs), default=-1)
-    stacks = make_stacks(missing, checked.plans[: len(missing)], n_workers, first_number)
-
-    everything |= {run.folder: run for stack in stacks for run in stack}
-    size = execution.stack_size or earlier.stack_size
-    manifest = Manifest(game.name, [*everything.values()], checked.game.defaults, accepted, size)
-    return Work(runs, len(missing) + len(damaged), stacks, gpus, checked, manifest)
-
-
-def _unplanned(runs: list[SweepRun]) -> list[SweepRun]:
-    """A new --stack_size takes apart the stacks that have not begun."""
-    begun = {run.stack for run in runs if RunFolder(run.folder).started}
-    return [run if run.stack in begun else replace(run, stack=None) for run in runs]
-
-
-def _gpu_per_worker(jobs: int | None, n_gpus: int) -> list[str | None]:
-    """By default there is a worker for each GPU or, without one, for each core."""
-    if not n_gpus:
-        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
-        return [None] * (jobs or cores or 1)
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    names = visible.split(",") if visible else [str(index) for index in range(n_gpus)]
-    return [names[worker % n_gpus] for worker in range(jobs or n_gpus)]
+def _without_code(defaults: dict[str, Any]) -> dict[str, Any]:
+    """A stored default must not name a module to import."""
+    code = {name for name, value in plugins_of(defaults).items() if ":" in str(value)}
+    return {name: value for name, value in defaults.items() if name not in code}

@@ -3,17 +3,15 @@
 import time
 from collections.abc import Sequence
 from datetime import timedelta
-from types import TracebackType
 from typing import Self
 
-from compolab.experiments.sweep.manifest import StackedRuns
-from compolab.experiments.sweep.state import failure, fraction_trained
+from compolab.experiments.sweep.run import Stack
 
 _QUIET_SECONDS = 60
 
 
 class SweepProgress:
-    def __init__(self, stacks: Sequence[StackedRuns]) -> None:
+    def __init__(self, stacks: Sequence[Stack]) -> None:
         from rich.console import Console
         from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
@@ -35,13 +33,13 @@ class SweepProgress:
             self._bar.start()
         return self
 
-    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+    def __exit__(self, *error: object) -> None:
         if self._console.is_terminal:
             self._bar.stop()
 
-    def __call__(self, training: Sequence[StackedRuns], ended: Sequence[StackedRuns]) -> None:
+    def __call__(self, training: Sequence[Stack], ended: Sequence[Stack]) -> None:
         self._ended += sum(map(len, ended))
-        self._failed += sum(failure(run) is not None for stack in ended for run in stack)
+        self._failed += sum(run.failure() is not None for stack in ended for run in stack)
         trained = self._ended + _runs_trained(training)
         now = time.monotonic()
         text = f"{self._ended}/{self._total} runs"
@@ -56,6 +54,6 @@ class SweepProgress:
             self._printed = now
 
 
-def _runs_trained(stacks: Sequence[StackedRuns]) -> float:
-    """The runs of a stack keep step, so one of them tells for all."""
-    return sum(len(stack) * fraction_trained(stack[0]) for stack in stacks)
+def _runs_trained(stacks: Sequence[Stack]) -> float:
+    """The runs of a stack train together, so the first one speaks for all."""
+    return sum(len(stack) * stack[0].fraction_trained() for stack in stacks)

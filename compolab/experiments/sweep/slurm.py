@@ -1,4 +1,4 @@
-"""Training stacks as Slurm job arrays, one stack to a job."""
+"""The launcher that trains in Slurm job arrays, one stack to a job."""
 
 import getpass
 import hashlib
@@ -9,72 +9,148 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from compolab.errors import InputError
 from compolab.experiments.sweep.game import SweptGame
-from compolab.experiments.sweep.manifest import StackedRuns
-from compolab.experiments.sweep.state import forget_crash, has_crashed, is_settled, record_crash
-from compolab.experiments.sweep.workers import Watcher, train_stacks
+from compolab.experiments.sweep.launcher import LocalLauncher, Watcher
+from compolab.experiments.sweep.run import Stack, SweepRun
+from compolab.experiments.sweep.slurm_options import Slurm
 from compolab.files.migrations import FORMAT_VERSION, migrate
+from compolab.files.runs import CHECKPOINT
 from compolab.files.writing import write_json
 
 FOLDER = "slurm"
 JOBS = "jobs.json"
 
-MAX_ARRAY = 1000  # Slurm's default MaxArraySize admits no more.
+MAX_ARRAY = 1000  # Slurm's default MaxArraySize allows no more.
 MAX_TIMEOUTS = 20
 
-# With these, jobs would be lost to the sweep, or would train each run several times.
-_REFUSED = ("array", "cluster", "clusters", "parsable", "wait", "wrap")
-_ONE_ONLY = ("nodes", "ntasks", "ntasks_per_node")
-# These say how to reach the cluster. A job's other variables describe the job.
-_KEPT_VARIABLES = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_CLUSTERS")
+# These say how to reach the cluster. A job's other variables describe that job.
+_CLUSTER_VARIABLES = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_CLUSTERS")
+_JOB_VARIABLES = ("SLURM_", "SLURMD_", "SRUN_", "SUBMITIT_", "CUDA_VISIBLE_DEVICES")
+# sbatch prefers its SBATCH_* variables to what a job's script says.
+_SBATCH_VARIABLES = ("ARRAY_INX", "CLUSTERS", "NO_REQUEUE", "SIGNAL", "TIMELIMIT", "WAIT")
 
 
 @dataclass(frozen=True)
-class Slurm:
-    """What each job asks for. `time` is in minutes, and `options` go to sbatch."""
-
-    partition: str | None = None
-    time: int = 60
-    gpus: int = 0
-    cpus: int | None = None
-    mem: str | None = None
-    options: Mapping[str, str | bool] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        options = self.sbatch_options
-        flags = {"partition": "partition", "cpus_per_task": "cpus", "mem": "mem"}
-        for name, value in options.items():
-            option = f"--slurm_options {name.replace('_', '-')}"
-            if name in _REFUSED or (name in _ONE_ONLY and str(value) != "1"):
-                raise InputError(f"{option}: a sweep can't use this, as each job is one process")
-            if name in flags and getattr(self, flags[name]) is not None:
-                raise InputError(f"give {option} or --slurm_{flags[name]}, not both")
+class SlurmLauncher:
+    directory: Path
+    slurm: Slurm
+    jobs: int | None
+    queued: Mapping[str, Stack]
+    """The sweep's earlier jobs that are still in the queue. They are followed too."""
 
     @property
-    def sbatch_options(self) -> dict[str, str | bool]:
-        """Spelled as submitit spells its own, so that they replace those and don't join them."""
-        return {name.lstrip("-").replace("-", "_"): value for name, value in self.options.items()}
+    def n_workers(self) -> int:
+        return self.jobs or 1
+
+    def train(self, game: SweptGame, stacks: Sequence[Stack], watch: Watcher) -> None:
+        jobs = dict(self.queued)
+        for start in range(0, len(stacks), MAX_ARRAY):
+            jobs |= self._submit(game, stacks[start : start + MAX_ARRAY])
+            folders = {
+                job: [run.folder.relative_to(self.directory).as_posix() for run in stack]
+                for job, stack in jobs.items()
+            }
+            stored = {"format_version": FORMAT_VERSION, "jobs": folders}
+            write_json(self.directory / FOLDER / JOBS, stored)
+        print(
+            f"Following {len(jobs)} Slurm jobs. Ctrl-C leaves them running; "
+            f"{cancel_command(jobs)} ends them.",
+            file=sys.stderr,
+        )
+        self._follow(jobs, watch)
+
+    def _submit(self, game: SweptGame, stacks: Sequence[Stack]) -> dict[str, Stack]:
+        import submitit
+
+        slurm, folder = self.slurm, self.directory.resolve() / FOLDER
+        logging.getLogger("submitit").setLevel(logging.ERROR)
+        executor = submitit.SlurmExecutor(folder, max_num_timeout=MAX_TIMEOUTS)
+        executor.update_parameters(
+            job_name=job_name(self.directory),
+            partition=slurm.partition,
+            time=slurm.minutes,
+            gres=f"gpu:{slurm.gpus}" if slurm.gpus else None,
+            cpus_per_task=slurm.cpus,
+            mem=slurm.mem,
+            array_parallelism=self.jobs or MAX_ARRAY,
+            signal_delay_s=30,
+            stderr_to_stdout=True,
+            # Slurm 22.05's srun doesn't inherit the job's cores.
+            setup=["export SRUN_CPUS_PER_TASK=${SLURM_CPUS_PER_TASK:-1}"],
+            additional_parameters={"requeue": True, **slurm.sbatch_options},
+        )
+        for run in (run for stack in stacks for run in stack):
+            run.forget_crash()
+        absolute = [[replace(run, folder=run.folder.resolve()) for run in s] for s in stacks]
+        try:
+            with _without_variables(_misleading_variables(slurm)):
+                jobs = executor.map_array(_Job(game, slurm.minutes), absolute)
+        except submitit.core.utils.FailedJobError as error:
+            raise InputError(f"Slurm refused the jobs: {error}") from None
+        return {job.job_id: stack for job, stack in zip(jobs, stacks, strict=True)}
+
+    def _follow(self, waiting: dict[str, Stack], watch: Watcher) -> None:
+        """Wait until the jobs have left the queue. This asks squeue, as sacct needs accounting."""
+        start = time.monotonic()
+        while waiting:
+            time.sleep(min(30, 1 + (time.monotonic() - start) / 20))
+            try:
+                queue = _queue()
+            except OSError as error:  # A busy controller times out now and then.
+                print(f"{error}; trying again", file=sys.stderr)
+                continue
+            ended = {job: waiting.pop(job) for job in list(waiting) if job not in queue}
+            for job, stack in ended.items():
+                log = self.directory / FOLDER / f"{job}_0_log.out"
+                for run in (run for run in stack if not run.has_crashed()):
+                    run.record_crash(f"Slurm job {job} ended before the run did: see {log}")
+            watch(list(waiting.values()), list(ended.values()))
 
 
 class _Job:
-    def __call__(self, game: SweptGame, stack: StackedRuns) -> None:
-        os.environ.setdefault("OMP_NUM_THREADS", os.environ.get("SLURM_CPUS_PER_TASK", "1"))
-        if missing := [run for run in stack if not is_settled(run)]:
-            here = replace(game, on_cluster=False)
-            train_stacks(here, [missing], [None], lambda training, ended: None)
+    """What runs on a node. submitit calls `checkpoint` when Slurm warns that the job will end."""
 
-    def checkpoint(self, game: SweptGame, stack: StackedRuns) -> Any:
-        """submitit asks what to requeue. The runs' folders hold the state, so: the same call."""
+    def __init__(self, game: SweptGame, minutes: int) -> None:
+        self.game, self.minutes = replace(game, on_cluster=False), minutes
+        self.is_stuck = False
+
+    def __call__(self, stack: Stack) -> None:
+        os.environ.setdefault("OMP_NUM_THREADS", os.environ.get("SLURM_CPUS_PER_TASK", "1"))
+        self.start, self.saved = time.monotonic(), list(map(_last_saved, stack))
+        try:
+            if missing := [run for run in stack if not run.has_ended()]:
+                LocalLauncher(jobs=1).train(self.game, [missing], lambda training, ended: None)
+        finally:
+            for run in stack if self.is_stuck else ():
+                run.record_crash(
+                    f"it saved no checkpoint in the job's {self.minutes} minutes, so a new job "
+                    "would get no further: raise --slurm_time, or give an EGG game --preemptable "
+                    "--checkpoint_dir DIR --checkpoint_freq 1"
+                )
+
+    def checkpoint(self, stack: Stack) -> Any:
+        """What to requeue: the same call, unless it used its time and left nothing to resume."""
         from submitit.helpers import DelayedSubmission
 
-        return DelayedSubmission(self, game, stack)
+        was_preempted = (time.monotonic() - self.start) / 60 < 0.9 * self.minutes - 3
+        self.is_stuck = not was_preempted and self.saved == list(map(_last_saved, stack))
+        return None if self.is_stuck else DelayedSubmission(self, stack)
+
+
+def _last_saved(run: SweepRun) -> int:
+    """When the run last wrote a checkpoint that it would go on from. 0 for never."""
+    files = [run.folder / CHECKPOINT]
+    if run.options.get("preemptable") and (folder := run.own_folders().get("checkpoint_dir")):
+        files += Path(folder).rglob("*.tar")
+    return max((file.stat().st_mtime_ns for file in files if file.is_file()), default=0)
 
 
 def check_available(directory: Path) -> None:
@@ -86,8 +162,8 @@ def check_available(directory: Path) -> None:
         raise InputError("Slurm reads % in a path as a pattern: choose an --out_dir without one")
 
 
-def queued_jobs(directory: Path) -> dict[str, list[Path]]:
-    """The jobs of this sweep that are waiting or running, each with its runs' folders."""
+def queued_jobs(directory: Path, runs: Iterable[SweepRun]) -> dict[str, Stack]:
+    """The jobs of this sweep that are waiting or running, each with its runs."""
     path = directory / FOLDER / JOBS
     if not path.is_file() or not shutil.which("squeue"):
         return {}
@@ -97,79 +173,12 @@ def queued_jobs(directory: Path) -> dict[str, list[Path]]:
         raise InputError(
             f"{path} is damaged ({error}): delete it once none of the sweep's jobs is in the queue"
         ) from None
-    stored = migrate(path, "jobs", stored)
-    queue = _queue()
+    queue, known = _queue(), {run.folder: run for run in runs}
     return {
-        job: [directory / folder for folder in folders]
-        for job, folders in stored["jobs"].items()
+        job: [known.get(directory / name, SweepRun(directory / name, {}, 0)) for name in folders]
+        for job, folders in migrate(path, "jobs", stored)["jobs"].items()
         if job in queue
     }
-
-
-def submit(
-    game: SweptGame,
-    stacks: Sequence[StackedRuns],
-    directory: Path,
-    slurm: Slurm,
-    at_once: int | None,
-) -> dict[str, StackedRuns]:
-    """Send the stacks out, record them beside the jobs still queued, and return them by job."""
-    from unittest.mock import patch
-
-    import submitit
-
-    logging.getLogger("submitit").setLevel(logging.ERROR)
-    executor = submitit.SlurmExecutor(directory.resolve() / FOLDER, max_num_timeout=MAX_TIMEOUTS)
-    executor.update_parameters(
-        job_name=job_name(directory),
-        partition=slurm.partition,
-        time=slurm.time,
-        gres=f"gpu:{slurm.gpus}" if slurm.gpus else None,
-        cpus_per_task=slurm.cpus,
-        mem=slurm.mem,
-        array_parallelism=at_once or MAX_ARRAY,
-        signal_delay_s=30,
-        stderr_to_stdout=True,
-        # Slurm 22.05's srun doesn't inherit the job's cores.
-        setup=["export SRUN_CPUS_PER_TASK=${SLURM_CPUS_PER_TASK:-1}"],
-        additional_parameters={"requeue": True, **slurm.sbatch_options},
-    )
-    recorded = queued_jobs(directory)
-    jobs = {}
-    for start in range(0, len(stacks), MAX_ARRAY):
-        array = stacks[start : start + MAX_ARRAY]
-        for run in (run for stack in array for run in stack):
-            forget_crash(run)
-        absolute = [[replace(run, folder=run.folder.resolve()) for run in s] for s in array]
-        try:
-            with patch.dict(os.environ, _outside_any_job(), clear=True):
-                submitted = executor.map_array(_Job(), [game] * len(array), absolute)
-        except submitit.core.utils.FailedJobError as error:
-            raise InputError(f"Slurm refused the jobs: {error}") from None
-        for job, stack in zip(submitted, array, strict=True):
-            jobs[job.job_id] = stack
-            recorded[job.job_id] = [run.folder for run in stack]
-        _record(directory, recorded)
-    return jobs
-
-
-def follow(jobs: Mapping[str, StackedRuns], directory: Path, watch: Watcher) -> None:
-    """Wait until the jobs have left the queue. This asks squeue, as sacct needs accounting."""
-    waiting = dict(jobs)
-    start = time.monotonic()
-    while waiting:
-        time.sleep(min(30, 1 + (time.monotonic() - start) / 20))
-        try:
-            queue = _queue()
-        except OSError as error:  # A busy controller times out now and then.
-            print(f"{error}; trying again", file=sys.stderr)
-            continue
-        ended = {job: waiting.pop(job) for job in list(waiting) if job not in queue}
-        for job, stack in ended.items():
-            silent = [run for run in stack if not has_crashed(run)]
-            log = directory / FOLDER / f"{job}_0_log.out"
-            record_crash(silent, f"Slurm job {job} ended before the run did: see {log}")
-        watch(list(waiting.values()), list(ended.values()))
 
 
 def job_name(directory: Path) -> str:
@@ -184,33 +193,32 @@ def cancel_command(jobs: Iterable[str]) -> str:
     return " ".join(["scancel", *dict.fromkeys(job.partition("_")[0] for job in jobs)])
 
 
-def _outside_any_job() -> dict[str, str]:
-    """The environment, less what would make new jobs copy the one that submits them."""
-    if "SLURM_JOB_ID" not in os.environ:
-        return dict(os.environ)
-    of_job = ("SLURM_", "SLURMD_", "SRUN_", "SUBMITIT_", "CUDA_VISIBLE_DEVICES")
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if name in _KEPT_VARIABLES or not name.startswith(of_job)
-    }
+def _misleading_variables(slurm: Slurm) -> list[str]:
+    """Those that would override what a job asks for, or make it copy the job that submits it."""
+    given = {"PARTITION": slurm.partition, "GRES": slurm.gpus, "MEM_PER_NODE": slurm.mem}
+    given |= {name.upper(): True for name in slurm.sbatch_options}
+    names = [f"SBATCH_{name}" for name in (*_SBATCH_VARIABLES, *filter(given.get, given))]
+    if "SLURM_JOB_ID" in os.environ:
+        names += [name for name in os.environ if name.startswith(_JOB_VARIABLES)]
+    return [name for name in names if name not in _CLUSTER_VARIABLES]
+
+
+@contextmanager
+def _without_variables(names: Iterable[str]) -> Iterator[None]:
+    hidden = {name: os.environ.pop(name) for name in names if name in os.environ}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
 
 
 def _queue() -> set[str]:
-    """The ids of all the user's jobs. Neither a name nor a SQUEUE_ variable may hide one."""
+    """The ids of all the user's jobs. SQUEUE_* variables could hide some."""
     command = ["squeue", "--all", "--array", "--noheader", "--format=%i"]
-    env = {name: value for name, value in os.environ.items() if not name.startswith("SQUEUE_")}
-    answer = subprocess.run(
-        [*command, f"--user={getpass.getuser()}"], capture_output=True, text=True, env=env
-    )
+    with _without_variables([name for name in os.environ if name.startswith("SQUEUE_")]):
+        answer = subprocess.run(
+            [*command, f"--user={getpass.getuser()}"], capture_output=True, text=True
+        )
     if answer.returncode:
         raise OSError(f"squeue failed: {answer.stderr.strip()}")
     return set(answer.stdout.split())
-
-
-def _record(directory: Path, jobs: Mapping[str, Sequence[Path]]) -> None:
-    relative = {
-        job: [folder.relative_to(directory).as_posix() for folder in folders]
-        for job, folders in jobs.items()
-    }
-    write_json(directory / FOLDER / JOBS, {"format_version": FORMAT_VERSION, "jobs": relative})

@@ -8,6 +8,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from compolab.errors import InputError, Parser, one_line_errors
+from compolab.experiments.sweep.plan import Plan
 from compolab.files.runs import RunFolder
 from compolab.files.writing import write_json
 
@@ -28,15 +29,8 @@ def plan(params, defaults=None, elsewhere=False):
     opts = parse(params)
     if opts.noise > 1:
         raise InputError("--noise must be at most 1")
-    return SimpleNamespace(
-        key=f"{opts.width} {opts.n_epochs}",
-        size=4,
-        member={"random_seed": opts.random_seed, "noise": opts.noise},
-        options=vars(opts),
-        defaults={},
-        outdated=[],
-        inputs={},
-    )
+    member = {"random_seed": opts.random_seed, "noise": opts.noise}
+    return Plan(f"{opts.width} {opts.n_epochs}", 4, member, vars(opts))
 
 
 def main_many(list_of_params, defaults=None):

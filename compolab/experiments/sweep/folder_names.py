@@ -2,47 +2,33 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from compolab.errors import InputError
-from compolab.experiments.sweep.grid import Values, as_flags, canonical, check_size
-from compolab.experiments.sweep.manifest import SweepRun
-from compolab.experiments.sweep.state import last_epoch
-
-
-def distinct_cells(cells: Iterable[Mapping[str, object]]) -> list[Values]:
-    distinct: dict[frozenset[str], Values] = {}
-    for given in cells:
-        cell = {name: canonical(name, value) for name, value in given.items()}
-        for name, flag in (("random_seed", "--seeds"), ("out_dir", "--out_dir")):
-            if name in cell:
-                raise InputError(f"the sweep sets each run's {name}: give the sweep {flag}")
-        if "help" in cell:  # The game would print it and exit.
-            raise InputError("--help is no option to sweep: run compolab sweep GAME --help")
-        distinct.setdefault(_identity(cell), cell)
-    return list(distinct.values())
+from compolab.experiments.sweep.grid import Values, cell_key, check_size, plugins_of
+from compolab.experiments.sweep.run import SweepRun
 
 
 def place_runs(
     directory: Path, earlier: Sequence[SweepRun], cells: Sequence[Values], seeds: Sequence[int]
 ) -> list[SweepRun]:
-    """The runs of `cells` × `seeds`. A lone `n_epochs` changes the length of an earlier run."""
+    """The runs of `cells` × `seeds`. A single value of `n_epochs` extends the earlier runs."""
     check_size(len(cells) * len(seeds))
     lengths_asked = Counter(_family(cell) for cell in cells)
     relatives = defaultdict(list)
     for run in earlier:
         relatives[_family(run.options)].append(run)
-    homes = {_identity(run.options): run.folder.parent for run in earlier}
+    homes = {cell_key(run.options): run.folder.parent for run in earlier}
     swept = _swept([*cells, *(run.options for run in earlier)])
     taken = {path.name.casefold() for path in (*directory.glob("*"), *homes.values())}
 
     runs = []
     for cell in cells:
         family = relatives[_family(cell)]
-        known = {run.seed: run for run in family if _identity(run.options) == _identity(cell)}
-        home = homes.get(_identity(cell))
+        known = {run.seed: run for run in family if cell_key(run.options) == cell_key(cell)}
+        home = homes.get(cell_key(cell))
         family_homes = {run.folder.parent for run in family}
         if lengths_asked[_family(cell)] == len(family_homes) == 1:
             known, home = {run.seed: run for run in family}, family_homes.pop()
@@ -58,16 +44,6 @@ def place_runs(
     return runs
 
 
-def own_folders(run: SweepRun) -> dict[str, str]:
-    """A subfolder of each folder that EGG's flags name, or runs would overwrite each other."""
-    options = ({"tensorboard_dir": "runs"} if run.options.get("tensorboard") else {}) | run.options
-    return {
-        name: str(Path(str(options[name]), *run.folder.parts[-2:]))
-        for name in ("checkpoint_dir", "tensorboard_dir")
-        if name in options
-    }
-
-
 def _with_options(run: SweepRun, cell: Values) -> SweepRun:
     n_epochs = cell.get("n_epochs")
     changed = n_epochs != run.options.get("n_epochs")
@@ -76,7 +52,7 @@ def _with_options(run: SweepRun, cell: Values) -> SweepRun:
             f"{run.folder} was given --n_epochs {run.options['n_epochs']}: "
             "give that again, a larger one, or another --out_dir"
         )
-    if changed and isinstance(n_epochs, int) and n_epochs < (reached := last_epoch(run)):
+    if changed and isinstance(n_epochs, int) and n_epochs < (reached := run.on_disk.last_epoch()):
         raise InputError(
             f"--n_epochs {n_epochs} is less than the {reached} that {run.folder} has trained: "
             "give at least that, or another --out_dir"
@@ -84,14 +60,9 @@ def _with_options(run: SweepRun, cell: Values) -> SweepRun:
     return replace(run, options=run.options | cell)
 
 
-def _identity(cell: Values) -> frozenset[str]:
-    """Cells are the same if the game gets the same flags."""
-    return frozenset(as_flags(cell))
-
-
 def _family(cell: Values) -> frozenset[str]:
-    """What cells that differ only in length have in common."""
-    return _identity(cell | {"n_epochs": False})
+    """Equal for cells that differ only in `n_epochs`."""
+    return cell_key(cell | {"n_epochs": False})
 
 
 def _swept(cells: Sequence[Values]) -> set[str]:
@@ -101,7 +72,9 @@ def _swept(cells: Sequence[Values]) -> set[str]:
 
 def _new_name(cell: Values, swept: set[str], taken: set[str]) -> str:
     shown = [name for name in cell if name in swept] or [n for n in cell if n != "n_epochs"]
-    label = ",".join(f"{name}={cell[name]}" for name in shown) or "defaults"
+    # Of a plugin's module:name, the name is enough.
+    values = cell | {k: re.sub(r"[\w.]+:", "", str(v)) for k, v in plugins_of(cell).items()}
+    label = ",".join(f"{name}={values[name]}" for name in shown) or "defaults"
     label = re.sub(r"[^A-Za-z0-9=,.+-]", "_", label)
     name = stem = label if len(label) <= 60 else label[:60].rsplit(",", 1)[0]
     copies = 1

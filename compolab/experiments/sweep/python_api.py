@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+import compolab
 from compolab.errors import InputError, SweepError
-from compolab.experiments.report.frames import load_results
 from compolab.experiments.sweep import grid as grids
 from compolab.experiments.sweep.launch import Execution, run_sweep
-from compolab.experiments.sweep.manifest import LOG
-from compolab.experiments.sweep.slurm import Slurm
-from compolab.experiments.sweep.state import failure, is_settled
+from compolab.experiments.sweep.run import LOG
+from compolab.experiments.sweep.slurm_options import Slurm
 
 
 def sweep(
@@ -50,12 +49,12 @@ def sweep(
     values, chosen = grids.with_file(given, Path(grid) if grid else None, _seeds(seeds))
     execution = Execution(jobs, stack_size, False, _cluster(slurm), accept_changes)
     failed = run_sweep(_name(game), grids.expand(values), chosen, Path(out_dir), execution)
-    if crashed := [run for run in failed if not is_settled(run)]:
+    if crashed := [run for run in failed if not run.has_ended()]:
         raise SweepError(
             f"{len(crashed)} of the runs crashed, and the others are in {out_dir}. The first: "
-            f"{failure(crashed[0])} (see {crashed[0].folder / LOG})"
+            f"{crashed[0].failure()} (see {crashed[0].folder / LOG})"
         )
-    return load_results(out_dir)
+    return compolab.load_results(out_dir)
 
 
 def _name(game: Any) -> str:

@@ -1,0 +1,114 @@
+"""A process that checks and trains runs. It ends with the sweep, and so do its children."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import BrokenExecutor, Future, wait
+from contextlib import suppress
+from typing import Any, cast
+
+from compolab.errors import InputError
+
+POLL_SECONDS = 1.0
+
+
+class WorkerError(Exception):
+    """The game raised an error, or its process died."""
+
+
+class Worker:
+    """A pool of one process, because a process that dies breaks its whole pool.
+
+    Until it trains it shares our stderr, so that preparing a data set shows its progress.
+    """
+
+    def __init__(self, path: list[str], gpu: str | None = None) -> None:
+        import loky
+
+        env = {
+            "OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", "1"),
+            "PYTHONUNBUFFERED": "1",
+            "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18",  # loky would take a loaded data set for a leak.
+        }
+        if gpu is not None:
+            env["CUDA_VISIBLE_DEVICES"] = gpu
+        self._pool = loky.ProcessPoolExecutor(
+            1, initializer=_set_up, initargs=(os.getpid(), path), env=env
+        )
+        others = multiprocessing.active_children()
+        self.task: Future = self._pool.submit(os.getpid)  # The first task starts the process.
+        self._process = next(p for p in multiprocessing.active_children() if p not in others)
+        self._pid, self.is_open = cast(int, self._process.pid), True
+
+    def call(self, function: Callable[..., Any], *arguments: object) -> Any:
+        self.start(function, *arguments)
+        return self.result()
+
+    def start(self, function: Callable[..., Any], *arguments: object) -> None:
+        with suppress(BrokenExecutor):  # `result` reports the death.
+            self.task = self._pool.submit(_run, function, *arguments)
+
+    def is_done(self) -> bool:
+        # loky misses a death while the dead process's children keep its pipes open.
+        return self.task.done() or not self._process.is_alive()
+
+    def result(self) -> Any:
+        while not self.is_done():
+            wait([self.task], POLL_SECONDS)
+        if self._process.is_alive():
+            with suppress(BrokenExecutor):
+                return self.task.result()
+        self.close()
+        status = self._process.exitcode or 0
+        if status < 0:
+            raise WorkerError(f"its process got signal {-status} ({signal.strsignal(-status)})")
+        raise WorkerError(f"its process ended with status {status}")
+
+    def close(self) -> None:
+        if self.is_open:
+            self.is_open = False
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._pid, signal.SIGKILL)
+            self._pool.shutdown(kill_workers=True)
+
+
+def reason_for(error: BaseException) -> str:
+    """An error as one line."""
+    if isinstance(error, SystemExit) and error.__context__:  # It exited because of an error.
+        error = error.__context__
+    text = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    return " ".join(text.split())
+
+
+def _run(function: Callable[..., Any], *arguments: object) -> Any:
+    """Errors go back as text: the sweep's own process may not be able to import their classes."""
+    try:
+        return function(*arguments)
+    except (Exception, SystemExit) as error:
+        raise WorkerError(reason_for(error)) from None
+
+
+def _set_up(parent: int, path: list[str]) -> None:
+    os.setsid()  # Ctrl-C then reaches only the sweep, and one signal ends all of our children.
+    threading.Thread(target=_end_with, args=[parent], daemon=True).start()
+    sys.path[:] = path
+    multiprocessing.set_start_method(None, force=True)  # torch's data loaders can't use loky's.
+    for stream in (0, 1):
+        os.dup2(os.open(os.devnull, os.O_RDWR), stream)
+    # In a job of several tasks, these would make each run wait for the others.
+    for name in ("SLURM_NTASKS", "SLURM_STEP_NUM_TASKS", "WORLD_SIZE"):
+        os.environ.pop(name, None)
+    if "SLURM_JOB_ID" in os.environ:
+        # Slurm may warn every process of a job. Our parent acts on that, so we must not die of it.
+        for warning in (signal.SIGTERM, signal.SIGUSR2):
+            signal.signal(warning, lambda *_: None)
+
+
+def _end_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.1)
+    os.killpg(0, signal.SIGKILL)

@@ -8,6 +8,8 @@ import pytest
 from compolab import cli
 from games import attach
 
+pytestmark = pytest.mark.slow
+
 # It has no main(params) and no guard, so importing it would train it.
 SCRIPT = """
 import runpy

@@ -12,6 +12,8 @@ from compolab.experiments.sweep.game import SweptGame
 from compolab.experiments.sweep.manifest import SweepRun
 from compolab.files.runs import RunFolder
 
+pytestmark = pytest.mark.slow
+
 STOCK = "egg.zoo.simple_autoenc.train"
 
 

@@ -49,6 +49,7 @@ def test_text_stays_as_typed():
     assert parse_flags(["--name", *values]) == {"name": values}
 
 
+@pytest.mark.slow
 def test_grid_matches_eggs_own_reader(egg, tmp_path):
     from egg.nest.common import sweep
 
@@ -93,6 +94,7 @@ def test_bad_grid_names_the_file_and_cause(tmp_path, name, content, cause):
         read_grid(tmp_path / name)
 
 
+@pytest.mark.slow
 def test_command_line_overrides_the_file(sweep):
     Path("g.json").write_text('{"lr": [1, 2], "double": [false, true], "random_seed": [7]}')
     assert sweep("plain_game --grid g.json --lr 3") == 0
@@ -103,6 +105,7 @@ def test_command_line_overrides_the_file(sweep):
     assert [folder.lines()[0]["loss"] for folder in sweep.folders()] == [3 + 7, 6 + 7]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "cause"),
     [

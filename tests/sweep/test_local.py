@@ -1,11 +1,14 @@
 import signal
 from pathlib import Path
 
+import psutil
 import pytest
 
 from compolab.experiments.sweep.launch import Execution, run_sweep
 from compolab.experiments.sweep.manifest import SweepRun
 from compolab.experiments.sweep.progress import SweepProgress
+
+pytestmark = pytest.mark.slow
 
 
 def test_stock_game_is_recorded(sweep):
@@ -20,6 +23,31 @@ def test_stock_game_is_recorded(sweep):
     assert sweep.states() == ["finished"] * 4
     assert sweep.out == ""
     assert sweep.err.count("warning: a fake") == 1
+    assert [folder.config()["warnings"] for folder in sweep.folders()] == [["a fake"]] * 4
+
+
+def test_a_plans_warning_is_shown_once_and_stored_with_its_run(sweep):
+    assert sweep("stacked_game --noise 0 1 --jobs 1") == 0
+    assert sweep.err.count("warning: all is noise") == 1
+    assert [folder.config().get("warnings") for folder in sweep.folders()] == [
+        None,
+        ["all is noise"],
+    ]
+
+
+def test_a_game_can_use_processes_and_their_pipes_dont_hide_its_death(sweep):
+    Path("forking.py").write_text(
+        "import multiprocessing, os, time\n"
+        "def main(params):\n"
+        "    child = multiprocessing.Process(target=lambda: time.sleep(600))\n"
+        "    print('{}')\n"
+        "    child.start()\n"
+        "    print(child.pid, file=open('pid', 'w'), flush=True)\n"
+        "    os._exit(7)\n"
+    )
+    assert sweep("forking") == 1
+    assert "ended with status 7" in sweep.err
+    sweep.wait_until(lambda: not is_alive(Path("pid").read_text()))
 
 
 def test_running_again_does_only_what_is_missing(sweep):
@@ -161,12 +189,11 @@ def test_another_games_folder_is_refused(sweep):
 
 def is_alive(pid):
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-    except OSError:
+        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
         return False
 
 
-@pytest.mark.skipif(not Path("/proc/self").exists(), reason="needs /proc")
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
 def test_a_stopped_sweep_leaves_no_process_and_can_go_on(sweep, stop, status):
     Path("hang-1").touch()
@@ -175,6 +202,7 @@ def test_a_stopped_sweep_leaves_no_process_and_can_go_on(sweep, stop, status):
     sweep.wait_until(lambda: pid_file.exists() and pid_file.read_text())
     pids = pid_file.read_text().split()
     assert all(map(is_alive, pids))
+    pids += [child.pid for child in psutil.Process(process.pid).children(recursive=True)]
     assert sweep("plain_game --seeds 9") == 2
     assert "another process" in sweep.err
 

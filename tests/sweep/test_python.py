@@ -10,6 +10,8 @@ import pytest
 
 import compolab
 
+pytestmark = pytest.mark.slow
+
 
 def test_importing_compolab_loads_no_large_library():
     script = "import sys, compolab; print(*{'numpy', 'pandas', 'torch'} & set(sys.modules))"
@@ -71,6 +73,6 @@ def test_any_folder_of_runs_loads_and_a_copy_is_no_new_seed(sweep):
     assert results[["lr", "state"]].to_numpy().tolist() == [
         [1, "finished"],
         [2, "finished"],
-        [2, "failed"],
+        [2, "duplicate"],
     ]
-    assert results["reason"].iloc[-1] == "it repeats gathered/b/deep/er"
+    assert results["reason"].iloc[-1] == "the same options and seed as gathered/b/deep/er"

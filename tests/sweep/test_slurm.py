@@ -12,6 +12,8 @@ from filelock import FileLock
 
 from compolab.experiments.sweep.slurm import job_name
 
+pytestmark = pytest.mark.slow
+
 
 def ask(*command):
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
@@ -122,3 +124,24 @@ def test_a_sweep_can_be_submitted_from_inside_a_job(sweep):
     ask(*outer, *command, "--slurm")
     assert [call["tasks"] for call in sweep.calls()] == [None]  # Not the outer job's request.
     assert sweep.states() == ["finished"]
+
+
+def test_a_job_that_used_its_time_and_cannot_resume_is_not_requeued(sweep, monkeypatch):
+    monkeypatch.setenv("SBATCH_TIMELIMIT", "50")
+    process = start_hanging(sweep, "plain_game --slurm --slurm_options time=3:00")
+    [job] = jobs()
+    assert jobs("%l") == ["3:00"]
+    ask("scancel", "--signal=USR2", job)  # For so short a limit, no time is too early.
+    assert process.wait(timeout=180) == 1
+    assert "saved no checkpoint in the job's 3 minutes" in process.stderr.read()
+    assert Path("out/defaults/seed_0/log.txt").read_text().count("# plain_game") == 1
+
+
+def test_a_job_that_saved_a_checkpoint_is_requeued_at_its_limit(sweep):
+    process = start_hanging(sweep, "stacked_game --slurm --slurm_time 3")
+    [job] = jobs()
+    Path("out/defaults/seed_0/checkpoint.pt").touch()
+    ask("scancel", "--signal=USR2", job)
+    sweep.wait_until(lambda: len(Path("calls.jsonl").read_text().splitlines()) == 2)
+    Path("hang-0").unlink()
+    assert process.wait(timeout=180) == 0

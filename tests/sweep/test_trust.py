@@ -8,6 +8,8 @@ import pytest
 
 import compolab
 
+pytestmark = pytest.mark.slow
+
 EXAMPLE = Path(__file__).parents[2] / "examples/my_game.py"
 READING_GAME = """
 import argparse, json, pathlib
@@ -55,7 +57,7 @@ def test_an_edit_is_refused_by_name_until_it_is_accepted(sweep, reading_game, fi
 
     assert sweep("reading_game --seeds 2 --accept_changes") == 0
     assert sweep("reading_game --seeds 3") == 0
-    with pytest.warns(UserWarning, match=f"pooled across accepted changes of .*{name}"):
+    with pytest.warns(UserWarning, match=f"accepted.*{name}"):
         results = compolab.load_results("out")
     assert list(results.columns[:2]) == ["seed", "state"]
     assert list(results["loss"]) == [3, 3, 3]
@@ -67,7 +69,7 @@ def test_a_stock_games_new_default_makes_another_cell_even_if_accepted(sweep, re
     assert sweep("reading_game --seeds 2 --accept_changes") == 0
     with pytest.warns(UserWarning) as notes:
         results = compolab.load_results("out")
-    assert "differ in offset" in str(notes[0].message)
+    assert any("differ in offset" in str(note.message) for note in notes)
     assert results[["offset", "loss"]].to_numpy().tolist() == [[0, 3], [10, 13]]
 
 
@@ -152,3 +154,23 @@ def test_a_lost_list_of_runs_is_rebuilt_and_nothing_trains_twice(sweep, game, lo
     assert "sweep.json is missing" in sweep.err
     assert [seed for stack in sweep.stacks() for seed in stack] == [1, 1]
     assert len(json.loads(Path("out/sweep.json").read_text())["runs"]) == 4
+
+
+def test_a_file_that_the_game_writes_is_no_input(sweep, reading_game):
+    edit("reading_game.py", "    size =", "    size = 0\n    _ =")
+    with Path("reading_game.py").open("a") as game:
+        game.write("    pathlib.Path(opts.words).write_text(str(opts.random_seed))\n")
+    assert sweep("reading_game --seeds 2 --jobs 1") == 0
+    assert sweep("reading_game --seeds 3") == 0
+    assert {key for folder in sweep.folders() for key in folder.config()["inputs"]} == {
+        "reading_game.py",
+        "scale.py",
+    }
+
+
+def test_source_that_format_2_recorded_stops_no_sweep_but_is_warned_of(sweep, reading_game):
+    sweep("reading_game")
+    sweep.folders()[0].update_config(inputs={"source": "0123456789ab"})
+    assert sweep("reading_game --seeds 2") == 0
+    (warning,) = sweep.folders()[1].config()["warnings"]
+    assert "can't check whether the game's source has changed" in warning

@@ -5,7 +5,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from compolab.errors import InputError, printable
@@ -15,10 +15,11 @@ from compolab.experiments.sweep.game import check_flags, module_name
 from compolab.experiments.sweep.grid import as_flags, distinct_cells
 from compolab.experiments.sweep.launcher import Launcher, LocalLauncher
 from compolab.experiments.sweep.manifest import Manifest, open_manifest, write_manifest
-from compolab.experiments.sweep.planning import Planner, make_stacks
+from compolab.experiments.sweep.planning import Planner
 from compolab.experiments.sweep.progress import SweepProgress
 from compolab.experiments.sweep.run import LOG, Stack, SweepRun
 from compolab.experiments.sweep.slurm_options import Slurm
+from compolab.experiments.sweep.stacks import make_stacks, without_unbegun_stacks
 from compolab.files.runs import RunFolder
 
 
@@ -58,7 +59,7 @@ def run_sweep(
         asked = {run.folder for run in runs} - queued
         missing = _missing([r for r in every_run.values() if r.folder in asked], out_dir, how)
         if how.stack_size not in (None, earlier.stack_size):
-            missing = _without_unbegun_stacks(missing)
+            missing = without_unbegun_stacks(missing)
         missing = planner.check(missing, how.accept_changes)
 
         launcher = _launcher(planner, missing, out_dir, jobs, how)
@@ -106,11 +107,6 @@ def _missing(runs: Sequence[SweepRun], out_dir: Path, how: Execution) -> list[Sw
             while damage := run.damage():
                 run.on_disk.repair(damage)
     return [run for run in runs if not run.has_ended()]
-
-
-def _without_unbegun_stacks(runs: Sequence[SweepRun]) -> list[SweepRun]:
-    begun = {run.stack for run in runs if run.on_disk.started}
-    return [run if run.stack in begun else replace(run, stack=None) for run in runs]
 
 
 def _launcher(

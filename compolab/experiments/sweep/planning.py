@@ -1,7 +1,6 @@
 """From cells and seeds to the stacks that are left to train. The game checks each run first."""
 
 import shlex
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -19,9 +18,8 @@ from compolab.experiments.sweep.game import SweptGame
 from compolab.experiments.sweep.grid import Values, as_flags, cell_key, distinct_cells, plugins_of
 from compolab.experiments.sweep.manifest import Manifest
 from compolab.experiments.sweep.plan import Plan
-from compolab.experiments.sweep.run import Stack, SweepRun
+from compolab.experiments.sweep.run import SweepRun
 from compolab.experiments.sweep.worker import Worker, WorkerError
-from compolab.stacked.grouping import Candidate, group_into_stacks
 
 _KNOWN_SWITCHES = {"attach", "no_cuda", "fp16", "preemptable", "tensorboard"}
 
@@ -152,29 +150,6 @@ class Planner:
             except WorkerError as error:
                 raise InputError(f"can't load the game {self.game.name}: {error}") from None
         return self.worker
-
-
-def make_stacks(
-    runs: Sequence[SweepRun], n_workers: int, size: int | None = None, first_number: int = 0
-) -> list[Stack]:
-    """Runs keep their stack, since rounding depends on it. New stacks count from `first_number`."""
-    kept: dict[object, Stack] = defaultdict(list)
-    new, candidates = [], []
-    for run in runs:
-        if run.stack is not None:
-            kept[run.plan.key, run.stack].append(run)
-            continue
-        began_in = run.on_disk.config().get("execution") if run.on_disk.started else None
-        new.append(run)
-        candidates.append(Candidate(run.plan.key, size or run.plan.size, run.plan.member, began_in))
-    groups = group_into_stacks(candidates)
-    if len(kept) + len(groups) < n_workers:  # Smaller stacks cost more, so only fill idle workers.
-        groups = group_into_stacks(candidates, n_workers - len(kept))
-    numbered = [
-        [replace(new[index], stack=number) for _, index in sorted(group.slots.items())]
-        for number, group in enumerate(groups, first_number)
-    ]
-    return [*kept.values(), *numbered]
 
 
 def _without_code(defaults: dict[str, Any]) -> dict[str, Any]:

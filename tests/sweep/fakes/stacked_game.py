@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import time
+from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,8 +14,12 @@ from compolab.files.runs import RunFolder
 from compolab.files.writing import write_json
 
 
-def parse(params):
+def parser_for(params):
     parser = Parser()
+    parser.add_argument("--loss", default="none")
+    if (loss := parser.parse_known_args(params)[0].loss) != "none":
+        import_module(loss.partition(":")[0])
+        parser.add_argument("--weight", type=float, default=1.0)
     parser.add_argument("--random_seed", type=int)
     parser.add_argument("--out_dir")
     parser.add_argument("--preset", default="quick")
@@ -22,15 +27,25 @@ def parse(params):
     parser.add_argument("--noise", type=float, default=0.0)
     parser.add_argument("--width", type=int, default=1)
     parser.add_argument("--accept_changes", action="store_true")
-    return parser.parse_args(params)
+    return parser
+
+
+def parse(params):
+    return parser_for(params).parse_args(params)
+
+
+def flag_names(params):
+    return set(vars(parse(params)))
 
 
 def plan(params, defaults=None, elsewhere=False):
-    opts = parse(params)
+    opts = parse([f"--loss={(defaults or {}).get('loss', 'none')}", *params])
     if opts.noise > 1:
         raise InputError("--noise must be at most 1")
     member = {"random_seed": opts.random_seed, "noise": opts.noise}
-    return Plan(f"{opts.width} {opts.n_epochs}", 4, member, vars(opts))
+    warnings = ["all is noise"] if opts.noise == 1 else []
+    key, defaults = f"{opts.width} {opts.n_epochs}", {"preset": "quick"}
+    return Plan(key, 4, member, vars(opts), defaults, inputs={"dataset": "1"}, warnings=warnings)
 
 
 def main_many(list_of_params, defaults=None):
@@ -51,7 +66,7 @@ def main_many(list_of_params, defaults=None):
         )
         given = [flag[2:].partition("=")[0] for flag in list_of_params[slot]]
         config = {"format_version": 2, "game": "stacked_game", "options": vars(run)}
-        config |= {"given": given, "execution": execution}
+        config |= {"given": given, "execution": execution, "inputs": {"dataset": "1"}}
         write_json(folder.path / "config.json", config)
         folder.set_status("unfinished")
 
@@ -76,4 +91,4 @@ def main_many(list_of_params, defaults=None):
         raise SystemExit(1)
 
 
-GAME = SimpleNamespace(plan=plan, main_many=main_many)
+GAME = SimpleNamespace(plan=plan, main_many=main_many, flag_names=flag_names)

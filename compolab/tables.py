@@ -16,6 +16,7 @@ from compolab.errors import InputError
 
 MAX_TEXT_BYTES = 100_000_000
 MAX_ROWS = 1_000_000
+COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A).*")  # A spreadsheet's #DIV/0! is not a comment.
 
 _HEAD_ROWS = 50
 _SAVETXT_HEADER = re.compile(r"# .*\n[-+.,;\de \t]+$", re.MULTILINE)
@@ -111,7 +112,7 @@ def read_table(path: Path, required: Sequence[str] = ()) -> Table:
 
 def read_headerless(path: Path, comments: bool = False) -> Table:
     """A table whose columns are named 0, 1 and so on. With `comments`, # starts a comment."""
-    text = re.sub("#.*", "", read_text(path)) if comments else read_text(path)
+    text = COMMENT.sub("", read_text(path)) if comments else read_text(path)
     if not re.search(r"[^-+.\deE\s]", text):  # Between bare numbers, any white space will do.
         text = text.replace("\t", " ")
     # Commas come late, because cells between tabs or semicolons often hold some.

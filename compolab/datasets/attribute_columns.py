@@ -41,11 +41,21 @@ def without_row_numbers(table: Table, names: Sequence[str], fix: str) -> list[st
         numbers = table.columns[index]
         if len(set(zip(numbers, *others, strict=True))) == len(set(numbers)):
             kept.remove(index)
-    table.notes.extend(
-        f"{name!r} is left out as row numbers; if it is an attribute, {fix}"
-        for name in names
-        if name not in kept
-    )
+    return _noting_left_out(table, names, kept, f"it holds row numbers; to keep it, {fix}")
+
+
+def without_constants(
+    table: Table, names: list[str], fix: str, group_by: Sequence[str] = ()
+) -> list[str]:
+    """`names`, without the columns that have one value in each group of rows."""
+    keys = [table.column(name) for name in group_by]
+    groups = len({*zip(*keys, strict=True)}) or 1
+    kept = [name for name in names if len({*zip(table.columns[name], *keys, strict=True)}) > groups]
+    return _noting_left_out(table, names, kept or names, f"it never varies; to keep it, {fix}")
+
+
+def _noting_left_out(table: Table, names: Sequence[str], kept: list[str], why: str) -> list[str]:
+    table.notes.extend(f"{name!r} is left out: {why}" for name in names if name not in kept)
     return kept
 
 

@@ -14,7 +14,7 @@ from compolab.datasets.features import combinations
 from compolab.datasets.world import World
 from compolab.errors import InputError, print_notes
 from compolab.sequences import plain_number
-from compolab.tables import Table, read_headerless, read_table, read_text
+from compolab.tables import COMMENT, Table, read_headerless, read_table, read_text
 
 MAX_OBJECTS = 1_000_000
 MAX_ATTRIBUTES = 32
@@ -22,6 +22,7 @@ MAX_ATTRIBUTES = 32
 _FREQUENCY = re.compile(
     r"(.*[ _.])?(freq|frequency|frequencies|prob|probability)([ _.].*)?|counts?|occurrences"
 )
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _PERHAPS_FREQUENCY = re.compile(r"weights?|n|p|share|proportion|.*[ _.]counts?")
 
 
@@ -60,6 +61,7 @@ def read_world(
     names = [name.lower() for name in features or ()]
     if not features:
         names = attribute_columns.without_row_numbers(table, [*table.columns], "use --features")
+        names = attribute_columns.without_constants(table, names, "use --features")
     if frequency_column is None:
         frequency_column = _find_frequencies(table, names, chosen=bool(features))
     weights = None
@@ -99,6 +101,10 @@ def _find_frequencies(table: Table, names: list[str], chosen: bool) -> str:
 def _weights(table: Table, name: str) -> np.ndarray:
     cells = table.column(name)
     numbers = numbers_in(table, name, dict.fromkeys(cells))
+    pointed = [cell for cell in numbers if "." in cell]
+    if 0 < len(pointed) < len(numbers) and all(map(_THOUSANDS.fullmatch, pointed)):
+        cause = f"the point in {pointed[0]!r} may mark decimals or thousands: write it as 1234.5"
+        raise table.error(cells.index(pointed[0]), cause)
     weights = np.array([numbers[cell] for cell in cells], dtype=float)
     if weights.min() <= 0:
         row = int(weights.argmin())
@@ -107,7 +113,7 @@ def _weights(table: Table, name: str) -> np.ndarray:
 
 
 def _has_header(path: Path, text: str) -> bool:
-    first = re.sub("#.*", "", text).strip(" \t\n,;").partition("\n")[0]
+    first = COMMENT.sub("", text).strip(" \t\n,;").partition("\n")[0]
     words = [cell for cell in re.findall(r"[^\s,;]+", first) if as_number(cell) is None]
     is_csv = path.suffix.lower() in (".csv", ".tsv")
     return any(is_csv or char.isalpha() for word in words for char in word)

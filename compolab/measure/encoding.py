@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 
 from compolab import sequences
-from compolab.datasets.attribute_columns import read_attributes, without_row_numbers
+from compolab.datasets.attribute_columns import read_attributes, without_constants, without_row_numbers
 from compolab.datasets.world import World
 from compolab.errors import InputError
 from compolab.language import COUNT, UNDERSTOOD, Language
@@ -77,17 +77,7 @@ def _attribute_columns(table: Table, layout: Layout, of_run: Language | None) ->
     if of_run is not None:
         return [name for name in names if name != UNDERSTOOD or of_run.understood is None]
     names = without_row_numbers(table, names, "use --attributes")
-    keys = [table.columns[name] for name in layout.group_by if name in table.columns]
-    groups = len({*zip(*keys, strict=True)}) or 1
-    varying = [
-        name for name in names if len({*zip(table.columns[name], *keys, strict=True)}) > groups
-    ] or names
-    table.notes.extend(
-        f"{name!r} is left out, as it never varies; if it is an attribute, use --attributes"
-        for name in names
-        if name not in varying
-    )
-    return varying
+    return without_constants(table, names, "use --attributes", layout.group_by)
 
 
 def _world(table: Table, names: list[str], layout: Layout, of_run: Language | None) -> World:

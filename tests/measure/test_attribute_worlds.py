@@ -36,8 +36,8 @@ def test_egg_files_keep_their_order_and_duplicates(saved, text):
 
 def test_a_table_names_its_attributes(saved):
     world = read_world(saved("Toys\nColour;Shape\nred;cube\nblue;cube\n", "toys.CSV"))
-    assert world.attributes == {"colour": ("blue", "red"), "shape": ("cube",)}
-    assert world.meanings.tolist() == [[1, 0], [0, 0]]
+    assert world.attributes == {"colour": ("blue", "red")}  # The shape never varies.
+    assert world.meanings.tolist() == [[1], [0]]
 
 
 @pytest.mark.parametrize(
@@ -122,6 +122,8 @@ def test_features_may_name_the_items_of_a_sequence(saved):
         ("a.txt", "1 2\n\n3\n", "line 3: expected 2 cells"),
         ("a.txt", "1 0 . 0 1 . 1\n", "line 1: expected only numbers"),
         ("a.txt", "\n", "is empty"),
+        ("a.txt", "1 2\n#DIV/0! 3\n", "line 2: expected only numbers"),
+        ("a.csv", toys("freq", ["1.200", 2, 3, 4, 5, 6]), "line 2: .* thousands"),
         ("a.csv", "object\nred_cube\nred_ball\nblue_cube\n", "several attributes.* --features"),
         ("a.csv", toys("freq", [1, 2, 3, 4, 5, -1]), "line 7: .* above 0"),
         ("a.csv", toys("freq", [1, 2, 3, 4, 5, "many"]), "line 7: .* not a number"),

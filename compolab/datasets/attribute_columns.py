@@ -195,8 +195,3 @@ def _decode_one_hots(columns: dict[str, list[str]], name: str) -> dict[str, list
         return columns
     others = {other: cells for other, cells in columns.items() if other not in parts}
     return others | {f"{name}.{i}": list(map(str, ids)) for i, ids in enumerate(decoded.T.tolist())}
-
-
-def notes_on(world: World, fix: str) -> list[str]:
-    check_attributes(world, world.name, "--features")
-    return []

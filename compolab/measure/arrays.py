@@ -8,14 +8,15 @@ import numpy as np
 
 from compolab.errors import InputError
 from compolab.language import COUNT
-from compolab.measure.corpus import Layout, check_archive, check_shape
+from compolab.measure.corpus import check_archive, check_shape
+from compolab.measure.options import Options
 from compolab.metrics.inputs import read_meanings, read_messages
 from compolab.tables import Table
 
 
-def read_npz(path: Path, layout: Layout) -> Table:
+def read_npz(path: Path, options: Options) -> Table:
     """`messages` (N, L), with `meanings` (N, A) or an array per attribute, and perhaps `count`."""
-    return as_table(path, _load(path, layout), layout.message_column)
+    return as_table(path, _load(path, options), options.message_column)
 
 
 def as_table(path: Path, arrays: dict[str, np.ndarray], message: str) -> Table:
@@ -38,26 +39,28 @@ def as_table(path: Path, arrays: dict[str, np.ndarray], message: str) -> Table:
     return Table(path, columns, list(range(rows)), unit="index")
 
 
-def _load(path: Path, layout: Layout) -> dict[str, np.ndarray]:
+def _load(path: Path, options: Options) -> dict[str, np.ndarray]:
     """Load only the arrays that are needed, so a file may also hold images or pickled objects."""
     check_archive(path, "an npz file")
     with np.load(path, allow_pickle=False) as file:
         keys = {key.lower(): key for key in file.files}
-        is_default = layout.message_column == Layout.message_column
+        is_default = options.message_column == Options.message_column
         if is_default and "messages" in keys:
             keys["message"] = keys.pop("messages")
-        if layout.message_column not in keys:
+        if options.message_column not in keys:
             fix = ": name the messages with --message_column" if is_default else ""
             raise InputError(
-                f"{path} has no array {layout.message_column!r}, only {file.files}{fix}"
+                f"{path} has no array {options.message_column!r}, only {file.files}{fix}"
             )
-        attributes = layout.attributes or (["meanings"] if "meanings" in keys else keys)
-        wanted = {*attributes, *layout.group_by, *(test.column for test in layout.where)}
-        wanted |= {name.partition(".")[0] for name in wanted} | {layout.message_column, COUNT}
+        attributes = options.attributes or (["meanings"] if "meanings" in keys else keys)
+        wanted = {*attributes, *options.group_by, *(test.column for test in options.where)}
+        wanted |= {name.partition(".")[0] for name in wanted} | {options.message_column, COUNT}
         arrays = {}
         for name in filter(wanted.__contains__, keys):
             try:
-                arrays[name] = _resolve(np.asarray(file[keys[name]]), name == layout.message_column)
+                arrays[name] = _resolve(
+                    np.asarray(file[keys[name]]), name == options.message_column
+                )
             except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
                 raise InputError(f"{path}, array {keys[name]!r}: {error}") from None
     return arrays

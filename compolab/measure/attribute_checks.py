@@ -22,7 +22,7 @@ _OF_LANGUAGE = re.compile(
     r"(gen|subj?|subject|ppt|pid|pair|group|grp|team|run|step|cond|lang|split|block|round|agent"
     r"|model|user|who|author|player|talker)([ _.]?(id|number|num|nr|no))?"
     r"|.*(chain|generation|lineage|participant|speaker|sender|learner|worker|dyad|population|seed"
-    r"|epoch|iteration|condition|language|phase|session|listener|receiver).*"
+    r"|epoch|iteration|condition|language|phase|session|listener|receiver|informant|dialect).*"
 )
 _OF_TRIAL = re.compile(
     r"(item|id|idx|row|batch|acc|loss|reward|rt|score|counts|prob)([ _.]?(id|idx|num|nr|no))?"
@@ -32,7 +32,7 @@ _OF_TRIAL = re.compile(
 
 def check_attributes(corpus: Corpus, scaled: Collection[str], uses_distances: bool) -> None:
     """`scaled` are the attributes that the user has called numeric or circular."""
-    if corpus.layout.attributes is None:
+    if corpus.options.attributes is None:
         _check_columns(corpus, scaled)
     for name, values in corpus.language.attributes.items():
         _check_values(corpus, name, tuple(values), name in scaled, uses_distances)
@@ -62,13 +62,13 @@ def _check_columns(corpus: Corpus, scaled: Collection[str]) -> None:
 def _check_values(
     corpus: Corpus, name: str, values: tuple[str, ...], is_scaled: bool, uses_distances: bool
 ) -> None:
-    layout, alone = corpus.layout, len(corpus.language.attributes) == 1
+    options, alone = corpus.options, len(corpus.language.attributes) == 1
     joiner = joiner_of(values, alone and not is_scaled)
     if is_scaled:  # "10,90" is a number with a decimal comma, or a point.
         parts = zip(*(value.split(",") for value in values), strict=False)
         joiner = "," if sum(len({*part}) > 1 for part in parts) > 1 else None
-    if joiner is not None and layout.attribute_separator is None:
-        layout.refuse(
+    if joiner is not None and options.attribute_separator is None:
+        options.refuse(
             "joined",
             f"values of {name!r}, such as {values[0]!r}, look like several attributes: to split"
             f" them, use --attribute_separator={shlex.quote(joiner)}",
@@ -77,9 +77,9 @@ def _check_values(
     lone_word = words if len(words) == 1 < len(values) - 1 else []
     if missing := lone_word or sorted(MISSING & {*values} - {"None"}):
         problem = f"{name!r} has the value {missing[0]!r}: to leave such rows out, use"
-        layout.refuse("missing", f"{problem} {where_not(name, missing)}")
+        options.refuse("missing", f"{problem} {where_not(name, missing)}")
     if uses_distances and not is_scaled and not words and _are_quantities(values):
-        layout.refuse(
+        options.refuse(
             "categories",
             f"values of {name!r}, such as {values[1]} and {values[2]}, count only as same or"
             f" different: to use their distance, give --numeric {name} or --circular {name}",
@@ -94,8 +94,8 @@ def _are_quantities(values: tuple[str, ...]) -> bool:
 
 def _check_one_language(corpus: Corpus) -> None:
     """Where one meaning has several messages, a column that was left out may be the reason."""
-    language, layout = corpus.language, corpus.layout
-    used = {layout.message_column, COUNT, *layout.group_by, *(layout.attributes or ())}
+    language, options = corpus.language, corpus.options
+    used = {options.message_column, COUNT, *options.group_by, *(options.attributes or ())}
     used |= {name for column in language.attributes for name in (column, column.rpartition(".")[0])}
     unused = [name for name in corpus.table.columns if name not in used]
     unused = [name for name in unused if not _OF_TRIAL.fullmatch(name)]
@@ -114,9 +114,9 @@ def _check_one_language(corpus: Corpus) -> None:
         split = len({*zip(meaning, cells, strict=True)}) / meanings
         has_large_groups = split >= 1.5 and len({*cells}) <= len(cells) / 4
         if has_large_groups or (split > 1 and _OF_LANGUAGE.fullmatch(name)):
-            layout.refuse(
+            options.refuse(
                 "pooled",
                 f"one meaning has several messages, in rows that differ in {name!r}: score each"
-                f" language with --group_by {shlex.quote(','.join([*layout.group_by, name]))},"
+                f" language with --group_by {shlex.quote(','.join([*options.group_by, name]))},"
                 " or pick one with --where",
             )

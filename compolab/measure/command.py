@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from compolab.measure import flags
+from compolab.measure.options import parse
 
 
 def main(params: Sequence[str]) -> None:
-    options, metrics = flags.parse(params)
+    options, metrics = parse(params)
     # Each import waits for its turn, so that --help, a bad flag or a bad file is answered at once.
     from compolab.measure.report import make_report
 

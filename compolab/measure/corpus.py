@@ -1,16 +1,14 @@
-"""What the user says about a file, what is read from it, and the limits on its size."""
+"""What is read from a file, and the limits on its size."""
 
 import zipfile
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from compolab.engine.meanings import Field
 from compolab.errors import InputError
-from compolab.language import MESSAGE, Language
-from compolab.measure.selection import Condition
+from compolab.language import Language
+from compolab.measure.options import Options
 from compolab.tables import MAX_ROWS, Table, check_size
 
 MAX_ATTRIBUTES = 100
@@ -18,32 +16,7 @@ MAX_MESSAGE_LENGTH = 200
 MAX_CELLS = 20_000_000
 MAX_ARCHIVE_BYTES = 2_000_000_000
 
-NO_EOS = "none"
 END = -1
-
-
-@dataclass(frozen=True)
-class Layout:
-    """The flags that say how to read the file. None leaves the choice to the reader."""
-
-    attributes: Sequence[str] | None = None
-    attribute_separator: str | None = None
-    message_column: str = MESSAGE
-    separator: str | None = None
-    eos: str | None = None
-    lowercase: bool = False
-    meanings: Field | None = None
-    no_header: bool = False
-    json_path: str | None = None
-    batches: bool = False
-    where: Sequence[Condition] = ()
-    group_by: Sequence[str] = ()
-    accept: Sequence[str] = ()
-
-    def refuse(self, check: str, problem: str) -> None:
-        """Stop at a reading that may be wrong, unless `--accept` names this check."""
-        if check not in self.accept:
-            raise InputError(f"{problem}; if it is right as it is, add --accept {check}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +24,7 @@ class Corpus:
     """A file's table, and the languages in it."""
 
     table: Table
-    layout: Layout
+    options: Options
     is_ours: bool
     """Whether one of our runs wrote it. Then its columns and its EOS need no checks."""
     language: Language

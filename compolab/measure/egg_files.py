@@ -10,8 +10,9 @@ from compolab.engine.interactions import Eos, read_language
 from compolab.engine.meanings import Meanings, NoMeaningsError, given_meanings, guess_meanings
 from compolab.errors import InputError
 from compolab.measure.arrays import as_table
-from compolab.measure.corpus import NO_EOS, Corpus, Layout, check_archive
+from compolab.measure.corpus import Corpus, check_archive
 from compolab.measure.encoding import encode
+from compolab.measure.options import NO_EOS, Options
 
 _KIND = "an interaction saved by EGG, UTF-8 text or a file named .npz"
 # The classes that a file may name. All load as `_Fields`, so EGG need not be installed.
@@ -33,14 +34,14 @@ _FIELDS = {
 }
 
 
-def read_interaction(path: Path, layout: Layout) -> Corpus:
-    logs, eos = _load(path), _eos(layout.eos)
+def read_interaction(path: Path, options: Options) -> Corpus:
+    logs, eos = _load(path), _eos(options.eos)
     try:
-        meanings, messages, end = read_language(logs, _source(logs, layout), eos)
-        is_stated = layout.attributes == [] or given_meanings(logs.aux_input) is not None
+        meanings, messages, end = read_language(logs, _source(logs, options), eos)
+        is_stated = options.attributes == [] or given_meanings(logs.aux_input) is not None
         field, found = (None, None) if is_stated else guess_meanings(logs)
     except NoMeaningsError:
-        others = [f"--meanings {field}" for field in _FIELDS if field != layout.meanings]
+        others = [f"--meanings {field}" for field in _FIELDS if field != options.meanings]
         raise InputError(
             f"{path}: can't tell the meanings, which must be integer attributes or their one-hots,"
             f" and not the targets' positions: try {' or '.join(others)}, or --attributes '' to"
@@ -51,20 +52,20 @@ def read_interaction(path: Path, layout: Layout) -> Corpus:
     if not len(messages):
         raise InputError(f"{path} is empty")
     arrays = {f"a{index}": values for index, values in enumerate(meanings.T)}
-    table = as_table(path, arrays | {layout.message_column: messages}, layout.message_column)
-    if field and layout.meanings is None:
+    table = as_table(path, arrays | {options.message_column: messages}, options.message_column)
+    if field and options.meanings is None:
         table.notes.append(f"the meanings are {_FIELDS[field]}; --meanings names another field")
     are_positions = found is None or (field != "labels" and logs.receiver_input is not None)
-    if field and layout.meanings == "labels" and are_positions:
+    if field and options.meanings == "labels" and are_positions:
         problem = "the labels seem to say only where the targets are: try --meanings targets"
-        layout.refuse("labels", f"{path}: {problem}")
-    return encode(table, layout, known_eos=end)
+        options.refuse("labels", f"{path}: {problem}")
+    return encode(table, options, known_eos=end)
 
 
-def _source(logs: _Fields, layout: Layout) -> Meanings:
-    if layout.attributes == []:
+def _source(logs: _Fields, options: Options) -> Meanings:
+    if options.attributes == []:
         return lambda _: torch.zeros(len(logs.message), dtype=torch.long)
-    return layout.meanings
+    return options.meanings
 
 
 def _load(path: Path) -> _Fields:

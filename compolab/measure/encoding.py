@@ -6,11 +6,16 @@ from contextlib import suppress
 import numpy as np
 
 from compolab import sequences
-from compolab.datasets.attribute_columns import read_attributes, without_constants, without_row_numbers
+from compolab.datasets.attribute_columns import (
+    read_attributes,
+    without_constants,
+    without_row_numbers,
+)
 from compolab.datasets.world import World
 from compolab.errors import InputError
 from compolab.language import COUNT, UNDERSTOOD, Language
-from compolab.measure.corpus import END, NO_EOS, Corpus, Layout, check_shape
+from compolab.measure.corpus import END, Corpus, check_shape
+from compolab.measure.options import NO_EOS, Options
 from compolab.measure.selection import group_rows, select_rows
 from compolab.tables import Table
 
@@ -18,27 +23,27 @@ _ID = re.compile(r"0|[1-9]\d{0,17}", re.ASCII)
 
 
 def encode(
-    table: Table, layout: Layout, known_eos: int | None = None, of_run: Language | None = None
+    table: Table, options: Options, known_eos: int | None = None, of_run: Language | None = None
 ) -> Corpus:
     """`--eos` overrules `known_eos`. If a run wrote the table, `of_run` is its language."""
-    table = select_rows(table, layout.where)
-    names = _attribute_columns(table, layout, of_run)
-    counts = [1] * len(table.lines) if COUNT in names else _counts(table, layout)
+    table = select_rows(table, options.where)
+    names = _attribute_columns(table, options, of_run)
+    counts = [1] * len(table.lines) if COUNT in names else _counts(table, options)
     if not any(counts):
         raise InputError(f"{table.path}: every count is 0")
     if 0 in counts:
         table, counts = table.take(np.flatnonzero(counts).tolist()), list(filter(None, counts))
-    messages = _split_messages(table, layout)
-    if layout.lowercase:
+    messages = _split_messages(table, options)
+    if options.lowercase:
         messages = {cell: list(map(str.lower, message)) for cell, message in messages.items()}
     length = max(map(len, messages.values()))
     check_shape(table.path, sum(counts), len(names), length)
-    world = _world(table, names, layout, of_run)
+    world = _world(table, names, options, of_run)
     check_shape(table.path, sum(counts), len(world.attributes), length)
 
-    named = known_eos if layout.eos is None else layout.eos
+    named = known_eos if options.eos is None else options.eos
     eos = None if named in (None, NO_EOS) else sequences.plain_number(str(named))
-    eos = eos.lower() if eos and layout.lowercase else eos
+    eos = eos.lower() if eos and options.lowercase else eos
     used = {symbol for message in messages.values() for symbol in message}
     cut = {
         cell: message[: message.index(eos)] if eos in message else message
@@ -49,41 +54,41 @@ def encode(
     for row, message in zip(distinct, cut.values(), strict=True):
         row[: len(message)] = [ids[symbol] for symbol in message]
     row_of = {cell: row for row, cell in enumerate(cut)}
-    rows = distinct[[row_of[cell] for cell in table.columns[layout.message_column]]]
+    rows = distinct[[row_of[cell] for cell in table.columns[options.message_column]]]
     return Corpus(
         table=table,
-        layout=layout,
+        options=options,
         is_ours=of_run is not None,
         language=Language(world.meanings, rows, np.array(counts), world.attributes, END),
         symbols={index: symbol for symbol, index in ids.items()},
         eos=eos if eos in used else None,
-        groups=group_rows(table, layout.group_by),
+        groups=group_rows(table, options.group_by),
     )
 
 
-def _attribute_columns(table: Table, layout: Layout, of_run: Language | None) -> list[str]:
+def _attribute_columns(table: Table, options: Options, of_run: Language | None) -> list[str]:
     """In `--attributes`, "meaning" stands for the columns "meaning.0", "meaning.1" and so on."""
-    if layout.attributes is not None:
+    if options.attributes is not None:
         names = []
-        for name in layout.attributes:
+        for name in options.attributes:
             parts = [column for column in table.columns if column.startswith(f"{name}.")]
             names += parts if parts and name not in table.columns else [name]
-        if layout.message_column in names:
-            raise InputError(f"{layout.message_column!r} can't be the message and an attribute")
+        if options.message_column in names:
+            raise InputError(f"{options.message_column!r} can't be the message and an attribute")
         return names
-    taken = {layout.message_column, COUNT, *layout.group_by}
-    taken |= {test.column for test in layout.where if len({*table.columns[test.column]}) == 1}
+    taken = {options.message_column, COUNT, *options.group_by}
+    taken |= {test.column for test in options.where if len({*table.columns[test.column]}) == 1}
     names = [name for name in table.columns if name not in taken]
     if of_run is not None:
         return [name for name in names if name != UNDERSTOOD or of_run.understood is None]
     names = without_row_numbers(table, names, "use --attributes")
-    return without_constants(table, names, "use --attributes", layout.group_by)
+    return without_constants(table, names, "use --attributes", options.group_by)
 
 
-def _world(table: Table, names: list[str], layout: Layout, of_run: Language | None) -> World:
+def _world(table: Table, names: list[str], options: Options, of_run: Language | None) -> World:
     if not names:
         return World("", {}, np.zeros((len(table.lines), 0), dtype=np.int64))
-    if of_run is not None and layout.attribute_separator is None:
+    if of_run is not None and options.attribute_separator is None:
         # A run's values keep the numbers that its metrics saw.
         known = {name.lower(): tuple(values) for name, values in of_run.attributes.items()}
         if known.keys() >= set(names):
@@ -91,16 +96,16 @@ def _world(table: Table, names: list[str], layout: Layout, of_run: Language | No
             meanings = of_run.meanings[rows][:, [list(known).index(name) for name in names]]
             return World("", {name: known[name] for name in names}, meanings)
     try:
-        return read_attributes(table, names, layout.attribute_separator)
+        return read_attributes(table, names, options.attribute_separator)
     except InputError as error:
-        if layout.attributes is not None:
+        if options.attributes is not None:
             raise
         raise InputError(f"{error}; if it is not an attribute, use --attributes") from None
 
 
-def _split_messages(table: Table, layout: Layout) -> dict[str, list[str]]:
+def _split_messages(table: Table, options: Options) -> dict[str, list[str]]:
     """The symbols of each distinct cell. A column of printed lists needs no separator."""
-    name, separator = layout.message_column, layout.separator
+    name, separator = options.message_column, options.separator
     cells = {*table.column(name)}
     parse = sequences.parser_for(cells)
 
@@ -123,14 +128,14 @@ def _split_messages(table: Table, layout: Layout) -> dict[str, list[str]]:
     return table.parsed(name, split)
 
 
-def _counts(table: Table, layout: Layout) -> list[int]:
+def _counts(table: Table, options: Options) -> list[int]:
     cells = table.columns.get(COUNT, ["1"] * len(table.lines))
     counts = {}
     for cell in dict.fromkeys(cells):
         digits = sequences.plain_number(cell.lower())
         # "1.000" is a thousand in much of the world.
         if not re.fullmatch(r"\d{1,18}", digits) or cell.endswith(".000"):
-            other_fix = "rename the column" if layout.attributes else "name count in --attributes"
+            other_fix = "rename the column" if options.attributes else "name count in --attributes"
             cause = f"count is {cell!r}; write how often the row occurs in plain digits"
             raise table.error(cells.index(cell), f"{cause}, or {other_fix}")
         counts[cell] = int(digits)

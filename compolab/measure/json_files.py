@@ -1,4 +1,4 @@
-"""Languages in JSON: a record a line, an array of records, columns, or a nested document."""
+"""Languages in JSON: one record per line, an array of records, columns, or a nested document."""
 
 import json
 from collections.abc import Iterator
@@ -8,24 +8,25 @@ from unicodedata import normalize
 
 from compolab.errors import InputError
 from compolab.language import MESSAGE
-from compolab.measure.corpus import MAX_CELLS, Layout
+from compolab.measure.corpus import MAX_CELLS
+from compolab.measure.options import Options
 from compolab.tables import Table, check_rows, read_text
 
 _PLURAL = f"{MESSAGE}s"
 
 
-def read_json(path: Path, layout: Layout) -> Table:
+def read_json(path: Path, options: Options) -> Table:
     """A list or an object under any key but the message's gives a column per item."""
-    name, notes = layout.message_column, list[str]()
-    unit, records = _records(path, layout, notes)
+    name, notes = options.message_column, list[str]()
+    unit, records = _records(path, options, notes)
     if not records:
         raise InputError(f"{path} is empty")
-    if name == MESSAGE and not layout.batches:
-        _check_lists(path, list(records.values()), layout)
+    if name == MESSAGE and not options.batches:
+        _check_lists(path, list(records.values()), options)
     places, rows = [], []
     for place, record in records.items():
         try:
-            batch = _unbatched(record, name) if layout.batches else [record]
+            batch = _unbatched(record, name) if options.batches else [record]
             rows += [_flatten(_as_record(each, name), name) for each in batch]
         except (ValueError, RecursionError) as error:
             raise InputError(f"{path}, {unit} {place}: {error}") from None
@@ -39,70 +40,69 @@ def read_json(path: Path, layout: Layout) -> Table:
         )
     if len(rows) * len(names) > MAX_CELLS:
         raise InputError(f"{path} has more than the limit of {MAX_CELLS:,} rows × keys")
-    return Table(
-        path, {key: [row.get(key, "") for row in rows] for key in names}, places, unit, notes
-    )
+    columns = {key: [row.get(key, "") for row in rows] for key in names}
+    return Table(path, columns, places, unit, notes)
 
 
-def _records(path: Path, layout: Layout, notes: list[str]) -> tuple[str, dict[int, Any]]:
+def _records(path: Path, options: Options, notes: list[str]) -> tuple[str, dict[int, Any]]:
     """Whether records are numbered by "line" or by "record", and each under its number."""
     text = read_text(path)
     first_line = text.lstrip().partition("\n")[0]
     if not first_line or (first_line != text.strip() and _is_json(first_line)):
-        if layout.json_path is not None:
+        if options.json_path is not None:
             raise InputError(f"{path} has one record per line, so --json_path doesn't apply")
         texts = text.split("\n")
         check_rows(path, len(texts) - texts.count(""))
         lines = enumerate(texts, start=1)
         return "line", {line: _parse(path, text, line) for line, text in lines if text.strip()}
 
-    steps = [] if layout.json_path is None else layout.json_path.strip("/").split("/")
+    steps = [] if options.json_path is None else options.json_path.strip("/").split("/")
     branches = list(_follow(_parse(path, text, 1), steps, {}))
     if not (found := list(filter(None, branches))):
-        raise InputError(f"{path} has nothing at {layout.json_path!r}")
+        raise InputError(f"{path} has nothing at {options.json_path!r}")
     if len(found) < len(branches):
         notes.append(f"{len(branches) - len(found):,} branches end before --json_path does")
     is_one_node = not any(step == "*" or step.startswith("{") for step in steps)
-    records = []
+    records: list[Any] = []
     for cells, node in found:
         if is_one_node and isinstance(node, dict):
-            records += _transposed(node, layout.message_column, notes) or [node]
-        elif isinstance(node, list) and (is_one_node or _is_table(path, node, layout)):
+            records += _transposed(node, options.message_column, notes) or [node]
+        elif isinstance(node, list) and (is_one_node or _holds_rows(path, node, options)):
             records += [
-                cells | _as_record(row, layout.message_column) if cells else row for row in node
+                cells | _as_record(row, options.message_column) if cells else row for row in node
             ]
         else:
-            records.append(cells | _as_record(node, layout.message_column))
+            records.append(cells | _as_record(node, options.message_column))
     check_rows(path, len(records))
     return "record", dict(enumerate(records, start=1))
 
 
-def _is_table(path: Path, node: list[Any], layout: Layout) -> bool:
+def _holds_rows(path: Path, node: list[Any], options: Options) -> bool:
     """Whether a list holds rows. Otherwise it is one row, or one message."""
-    if not layout.message_column.isdecimal() or not all(isinstance(row, list) for row in node):
+    if not options.message_column.isdecimal() or not all(isinstance(row, list) for row in node):
         return bool(node) and isinstance(node[0], dict)
     if any(
         isinstance(cell, list) or type(cell) is not type(row[0]) for row in node for cell in row
     ):
         return True
-    if not str(layout.json_path).endswith("*"):
+    if not str(options.json_path).endswith("*"):
         problem = "a list of lists is read as one row: if it holds rows, end --json_path with /*"
-        layout.refuse("rows", f"{path}: {problem}")
+        options.refuse("rows", f"{path}: {problem}")
     return False
 
 
-def _check_lists(path: Path, records: list[Any], layout: Layout) -> None:
+def _check_lists(path: Path, records: list[Any], options: Options) -> None:
     """Refuse a list that is about to be read as one message, but may be a row or a batch."""
     are_lists = all(isinstance(record, list) for record in records)
     if are_lists and len({*map(len, records)}) == 1 and {str, list} & {*map(type, records[0])}:
-        layout.refuse(
+        options.refuse(
             "rows",
             f"{path}: each list is read as one message; if it is a row, give the position of its"
             " message, counted from 0, as --message_column",
         )
     if not are_lists and _may_be_batches(records):
         problem = "each record is read as one message: if its lists are a batch of rows, use"
-        layout.refuse("rows", f"{path}: {problem} --batches")
+        options.refuse("rows", f"{path}: {problem} --batches")
 
 
 def _may_be_batches(records: list[Any]) -> bool:
@@ -126,8 +126,9 @@ def _unbatched(record: Any, name: str) -> list[Any]:
     if not isinstance(messages := keys.get(name, keys.get(f"{name}s")), list):
         raise ValueError(f"--batches needs a list of messages under {name!r}")
     lists = {key: value for key, value in keys.items() if isinstance(value, list)}
-    for key in (key for key in lists if len(lists[key]) != len(messages)):
-        raise ValueError(f"{key!r} has {len(lists[key])} items for {len(messages)} messages")
+    for key, items in lists.items():
+        if len(items) != len(messages):
+            raise ValueError(f"{key!r} has {len(items)} items for {len(messages)} messages")
     return [
         keys | {key: items[row] for key, items in lists.items()} for row in range(len(messages))
     ]

@@ -10,7 +10,8 @@ import numpy as np
 from compolab.datasets.attribute_columns import JOINERS
 from compolab.datasets.attribute_values import plain_spelling
 from compolab.errors import InputError
-from compolab.measure.corpus import END, NO_EOS, Corpus
+from compolab.measure.corpus import END, Corpus
+from compolab.measure.options import NO_EOS
 from compolab.measure.selection import where_not
 from compolab.metrics.counting import distinct_rows
 from compolab.sequences import MISSING, is_printed
@@ -24,11 +25,11 @@ _FRACTION = re.compile(r"-?\d*\.\d+(e[+-]\d+)?")
 
 
 def check_messages(corpus: Corpus) -> None:
-    cells = Counter(corpus.table.columns[corpus.layout.message_column])
+    cells = Counter(corpus.table.columns[corpus.options.message_column])
     _check_absent(corpus, cells)
     _check_separator(corpus, cells)
     _check_spelling(corpus)
-    if corpus.layout.eos != NO_EOS and corpus.language.messages.shape[1] > 1:
+    if corpus.options.eos != NO_EOS and corpus.language.messages.shape[1] > 1:
         _check_endings(corpus)
 
 
@@ -36,42 +37,42 @@ def _check_absent(corpus: Corpus, cells: Counter[str]) -> None:
     """An empty list, or a message that starts with its EOS, was clearly meant to be empty."""
     for check, spellings in (("empty", {""}), ("missing", _NO_ANSWER - {corpus.eos})):
         if found := sorted(spellings & cells.keys()):
-            corpus.layout.refuse(
+            corpus.options.refuse(
                 check,
                 f"{sum(cells[cell] for cell in found):,} of {cells.total():,} messages are"
                 f" {' or '.join(map(repr, filter(None, found))) or 'empty'}: to leave them out, use"
-                f" {where_not(corpus.layout.message_column, found)}",
+                f" {where_not(corpus.options.message_column, found)}",
             )
 
 
 def _check_separator(corpus: Corpus, cells: Counter[str]) -> None:
-    layout, messages = corpus.layout, corpus.language.messages
+    options, messages = corpus.options, corpus.language.messages
     symbols, length = list(corpus.symbols.values()), (messages != END).sum(axis=1).max()
     long = [symbol for symbol in symbols if len(symbol) > 1]
     # Ids from 0 to 19 are single symbols, but 15, 16, 25 and 26 may be pairs, unless in a list.
     are_ids = all(map(str.isdecimal, symbols)) and (
         len({*map(len, symbols)}) > 1 or all(map(is_printed, cells))
     )
-    if length == 1 and long and not are_ids and layout.separator is None:
+    if length == 1 and long and not are_ids and options.separator is None:
         joiner = next((j for j in JOINERS if 2 * sum(j in s for s in long) > len(symbols)), "")
         raise InputError(
             f"every message is read as one symbol: to split {long[0]!r}, use"
             f" --separator={shlex.quote(joiner)}; to keep it whole, use --separator=' '"
         )
     spaced = [cell for cell in cells if " " in cell and not is_printed(cell)]
-    if layout.separator == "" and 0 < 2 * len(spaced) <= len(cells):
+    if options.separator == "" and 0 < 2 * len(spaced) <= len(cells):
         problem = (
             f"only some messages have spaces, as in {spaced[0][:60]!r}, and spaces are dropped"
         )
-        layout.refuse("spaces", problem)
+        options.refuse("spaces", problem)
     if fractions := list(filter(_FRACTION.fullmatch, symbols)):
         problem = f"{fractions[0]!r} is read as a symbol: if these are scores, save their argmax"
-        layout.refuse("vectors", problem)
-    elif stray := [symbol for symbol in symbols if _has_punctuation(symbol, layout.separator)]:
+        options.refuse("vectors", problem)
+    elif stray := [symbol for symbol in symbols if _has_punctuation(symbol, options.separator)]:
         problem = f"{stray[0]!r} is read as a symbol: remove the punctuation, or set --separator"
-        layout.refuse("punctuation", problem)
+        options.refuse("punctuation", problem)
     elif symbols == ["0", "1"] and length > 2 and _are_one_hots(messages):
-        layout.refuse("vectors", "the messages look like one-hot vectors: save their argmax")
+        options.refuse("vectors", "the messages look like one-hot vectors: save their argmax")
 
 
 def _has_punctuation(symbol: str, separator: str | None) -> bool:
@@ -93,12 +94,12 @@ def _check_spelling(corpus: Corpus) -> None:
     spellings: dict[str, str] = {}
     for index, symbol in corpus.symbols.items():
         # A letter's case may be meant, unless capitals only ever start a word.
-        is_initial = corpus.layout.separator == "" and index not in later
+        is_initial = corpus.options.separator == "" and index not in later
         plain = symbol.lower() if is_initial else plain_spelling(symbol)
         if (first := spellings.setdefault(plain, symbol)) != symbol:
             fix = "use --lowercase" if first.lower() == symbol.lower() else "spell them one way"
             problem = f"{first!r} and {symbol!r} are read as two symbols: if they are one, {fix}"
-            corpus.layout.refuse("spelling", problem)
+            corpus.options.refuse("spelling", problem)
 
 
 def _check_endings(corpus: Corpus) -> None:

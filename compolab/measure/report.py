@@ -1,9 +1,8 @@
 """All that `compolab measure` finds, in the form that `--json` prints."""
 
-import argparse
 import sys
 from collections.abc import Iterable
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from itertools import product
 from typing import Any
 
@@ -13,8 +12,9 @@ from compolab.errors import InputError, print_notes
 from compolab.language import Language
 from compolab.measure import scores
 from compolab.measure.attribute_checks import check_attributes
-from compolab.measure.corpus import Corpus, Layout
+from compolab.measure.corpus import Corpus
 from compolab.measure.message_checks import check_messages
+from compolab.measure.options import Options
 from compolab.measure.sources import read_corpus, run_of
 from compolab.metrics.registry import Metric
 from compolab.metrics.tally import Tally
@@ -23,9 +23,8 @@ FORMAT_VERSION = 1
 _FIRST_ROWS = 3
 
 
-def make_report(options: argparse.Namespace, chosen: scores.Metrics) -> dict[str, Any]:
-    layout = Layout(**{field.name: getattr(options, field.name) for field in fields(Layout)})
-    corpus, run = read_corpus(options.file, layout), run_of(options.file)
+def make_report(options: Options, chosen: scores.Metrics) -> dict[str, Any]:
+    corpus, run = read_corpus(options.file, options), run_of(options.file)
     whole = corpus.language
     metrics = scores.possible_metrics(chosen, corpus)
     scales = scores.read_scales(corpus, options.numeric, options.circular)
@@ -45,7 +44,7 @@ def make_report(options: argparse.Namespace, chosen: scores.Metrics) -> dict[str
     if permutations is None:
         permutations = scores.default_permutations([*tallies.values()]) if whole.attributes else 0
     distances = {"correlation": options.correlation, "message_distance": options.message_distance}
-    of_topsim = distances | {"threshold": options.segment_threshold}
+    of_topsim: dict[str, Any] = distances | {"threshold": options.segment_threshold}
     if scales:
         of_topsim["meaning_distance"] = [scales.get(name) for name in whole.attributes]
     results: dict[tuple[str, ...], dict[str, Any]] = {key: {} for key in languages}
@@ -72,11 +71,11 @@ def make_report(options: argparse.Namespace, chosen: scores.Metrics) -> dict[str
         "permutations": permutations,
         "seed": seed,
     }
-    if not layout.group_by:
+    if not options.group_by:
         return report | {"metrics": results[()]}
     groups = [
         {
-            "group": dict(zip(layout.group_by, key, strict=True)),
+            "group": dict(zip(options.group_by, key, strict=True)),
             **_sizes(whole, tally),
             "metrics": results[key],
         }

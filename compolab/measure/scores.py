@@ -39,8 +39,10 @@ def possible_metrics(chosen: Metrics, corpus: Corpus) -> Metrics:
         for name, metric in registry.METRICS.items()
         if metric.needs_meanings and not corpus.language.attributes
     ]
-    for name in chosen.keys() & lacking:
-        raise InputError(f"{name} needs meanings, and {corpus.table.path} has no attributes")
+    if impossible := chosen.keys() & lacking:
+        raise InputError(
+            f"{min(impossible)} needs meanings, and {corpus.table.path} has no attributes"
+        )
     return chosen or {name: each for name, each in registry.METRICS.items() if name not in lacking}
 
 

@@ -7,9 +7,10 @@ from compolab.errors import InputError
 from compolab.files import runs
 from compolab.language import Language
 from compolab.measure.arrays import read_npz
-from compolab.measure.corpus import MAX_ARCHIVE_BYTES, Corpus, Layout
+from compolab.measure.corpus import MAX_ARCHIVE_BYTES, Corpus
 from compolab.measure.encoding import encode
 from compolab.measure.json_files import read_json
+from compolab.measure.options import Options
 from compolab.measure.text_files import read_text_file
 from compolab.tables import Table, check_size
 
@@ -27,7 +28,7 @@ def run_of(path: Path) -> runs.RunFolder | None:
     return run if is_ours and run.started else None
 
 
-def read_corpus(path: Path, layout: Layout) -> Corpus:
+def read_corpus(path: Path, options: Options) -> Corpus:
     if run := run_of(path):
         config, state = run.config(), run.status()["state"]
     if path.is_dir():
@@ -49,7 +50,7 @@ def read_corpus(path: Path, layout: Layout) -> Corpus:
         ("message_column", reader is not None, "text, JSON and npz files"),
         ("separator", reader is not None, "text, JSON and npz files"),
     ):
-        if not fits and getattr(layout, flag) != getattr(Layout, flag):
+        if not fits and getattr(options, flag) != getattr(Options(path), flag):
             raise InputError(f"--{flag} is only for {kind}: drop it")
     if run:
         if state == "finished":
@@ -60,15 +61,15 @@ def read_corpus(path: Path, layout: Layout) -> Corpus:
             columns = {name.lower(): cells for name, cells in language.columns().items()}
             table = Table(path, columns, list(range(1, len(language) + 1)), "row")
         else:  # A swept game of another project wrote the file itself.
-            table = read_text_file(path, layout)
+            table = read_text_file(path, options)
         if state != "finished":
             table.notes.append(f"the run is {state}, so this language is from an earlier epoch")
-        return encode(table, layout, config.get("eos"), of_run=language)
+        return encode(table, options, config.get("eos"), of_run=language)
     if reader:
-        return encode(reader(path, layout), layout)
+        return encode(reader(path, options), options)
     from compolab.measure.egg_files import read_interaction  # It needs torch.
 
-    return read_interaction(path, layout)
+    return read_interaction(path, options)
 
 
 def _is_binary(path: Path) -> bool:

@@ -7,14 +7,14 @@ from pathlib import Path
 from compolab import sequences
 from compolab.errors import InputError
 from compolab.language import MESSAGE, unescape
-from compolab.measure.corpus import Layout
+from compolab.measure.options import Options
 from compolab.tables import NoHeaderError, Table, check_rows, read_headerless, read_table, read_text
 
 _NUMBERS = re.compile(r"(-?\d[-+.,\de ]*)?")
 
 
-def read_text_file(path: Path, layout: Layout) -> Table:
-    table = _read(path, layout)
+def read_text_file(path: Path, options: Options) -> Table:
+    table = _read(path, options)
     columns = {unescape(name): list(map(unescape, cells)) for name, cells in table.columns.items()}
     if len(columns) > 1:
         return replace(table, columns=columns)
@@ -27,32 +27,32 @@ def read_text_file(path: Path, layout: Layout) -> Table:
     return replace(table, columns=columns, lines=lines)
 
 
-def _read(path: Path, layout: Layout) -> Table:
-    name = layout.message_column
-    if layout.no_header:
-        return read_headerless(path) if name.isdecimal() else _read_lines(path, layout)
+def _read(path: Path, options: Options) -> Table:
+    name = options.message_column
+    if options.no_header:
+        return read_headerless(path) if name.isdecimal() else _read_lines(path, options)
     try:
         return read_table(path, required=[name])
     except NoHeaderError as error:
-        if name == MESSAGE and path.suffix.lower() == ".txt" and layout.attributes is None:
+        if name == MESSAGE and path.suffix.lower() == ".txt" and options.attributes is None:
             lines = {line.strip() for line in read_text(path).split("\n")}
             if all(_NUMBERS.fullmatch(line) or sequences.is_printed(line) for line in lines):
-                return _read_lines(path, layout)
+                return _read_lines(path, options)
         raise InputError(
             f"{error}: name the messages' column with --message_column, or give --no_header"
         ) from None
 
 
-def _read_lines(path: Path, layout: Layout) -> Table:
+def _read_lines(path: Path, options: Options) -> Table:
     texts = [text.strip() for text in read_text(path).split("\n")]
     lines = [line for line, text in enumerate(texts, start=1) if text]
     check_rows(path, len(lines))
     if not lines:
         raise InputError(f"{path} is empty")
-    if "\t" in texts[lines[0] - 1] and layout.separator != "\t":
-        layout.refuse(
+    if "\t" in texts[lines[0] - 1] and options.separator != "\t":
+        options.refuse(
             "rows",
             f"{path} has tabs, but each whole line is read as one message: if it is a table, give"
             " the messages' column, counted from 0, as --message_column",
         )
-    return Table(path, {layout.message_column: list(filter(None, texts))}, lines)
+    return Table(path, {options.message_column: list(filter(None, texts))}, lines)

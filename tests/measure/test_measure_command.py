@@ -167,7 +167,7 @@ def test_a_bad_flag_gets_one_line(saved, capsys, flag):
 def test_help_waits_for_no_slow_import():
     script = "import sys, compolab.measure.command; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
-    assert "compolab.measure.flags" in loaded
+    assert "compolab.measure.options" in loaded
     assert not {"torch", "scipy", "pandas", "rich"} & {*loaded.split()}
 
 

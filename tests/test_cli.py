@@ -31,6 +31,7 @@ compolab.cli.main(sys.argv[1:])
         ("data shapes3d --out sheet.jpg", 2, ".png"),
     ],
 )
+@pytest.mark.slow
 def test_the_answer_needs_no_slow_library_and_fits_80_columns(
     tmp_path, monkeypatch, line, status, text
 ):

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from compolab.errors import InputError
-from compolab.language import COUNT
+from compolab.language import COUNT, MESSAGE
 from compolab.measure.corpus import check_archive, check_shape
 from compolab.measure.options import Options
 from compolab.metrics.inputs import read_meanings, read_messages
@@ -44,7 +44,7 @@ def _load(path: Path, options: Options) -> dict[str, np.ndarray]:
     check_archive(path, "an npz file")
     with np.load(path, allow_pickle=False) as file:
         keys = {key.lower(): key for key in file.files}
-        is_default = options.message_column == Options.message_column
+        is_default = options.message_column == MESSAGE
         if is_default and "messages" in keys:
             keys["message"] = keys.pop("messages")
         if options.message_column not in keys:

@@ -124,6 +124,7 @@ def test_an_undefined_metric_is_null(saved, values, rows):
     assert values(saved("a,message\n" + rows), "--permutations=5")["topsim"] is None
 
 
+@pytest.mark.slow
 def test_the_table_shows_names_as_text(saved, capsys):
     cli.main(["measure", str(saved(PERFECT.replace("colour,shape", "[/red],\x1b[2jx")))])
     out, err = capsys.readouterr()

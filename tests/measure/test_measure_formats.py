@@ -101,6 +101,7 @@ TEXTS = {
 
 
 @pytest.mark.parametrize("name", TEXTS)
+@pytest.mark.slow
 def test_text_formats_agree(saved, values, expected, name):
     text, flags = TEXTS[name]
     assert values(saved(text, name), *flags, "--accept=empty") == expected

@@ -88,6 +88,7 @@ def test_bad_arguments_are_named():
 @pytest.mark.parametrize("correlation", ["spearman", "pearson"])
 @pytest.mark.parametrize("self_pairs", [False, True])
 @pytest.mark.parametrize("rows", [3, 40, 120])
+@pytest.mark.slow
 def test_topsims_of_many_permutations_at_once_are_those_of_each_alone(
     correlation, self_pairs, rows
 ):

@@ -15,6 +15,7 @@ def relaxed(ids):
     return (2 * one_hot(ids, 5) + noise).requires_grad_().softmax(-1)
 
 
+@pytest.mark.slow
 def test_ids_and_one_hots_score_alike(metric, language):
     meanings, ids = language[0], torch.tensor(language[1])
     soft = relaxed(ids)
@@ -44,6 +45,7 @@ def test_only_float_rows_that_sum_to_one_are_single_symbols():
     assert isnan(metrics.conflict_count([0, 1], 2.0 * rows))
 
 
+@pytest.mark.slow
 def test_cutting_at_eos_is_the_same_as_ragged_messages(metric, language, cut):
     meanings, messages = language
     ragged = cut(messages)
@@ -55,6 +57,7 @@ def test_cutting_at_eos_is_the_same_as_ragged_messages(metric, language, cut):
     assert metric(meanings, [[*row, 0, i] for i, row in enumerate(ragged)], eos=0) == expected
 
 
+@pytest.mark.slow
 def test_one_hot_meanings_score_like_their_values(metric, language):
     values, messages = torch.tensor(language[0]), language[1]
     joined = torch.cat([one_hot(column) for column in values.T], dim=1).float()

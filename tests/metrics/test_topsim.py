@@ -40,6 +40,7 @@ def by_definition(meanings, messages, message, meaning=hamming, r=spearmanr, sel
 @pytest.mark.parametrize("self_pairs", [False, True])
 @pytest.mark.parametrize("r", [spearmanr, pearsonr])
 @pytest.mark.parametrize("distance", DISTANCES)
+@pytest.mark.slow
 def test_every_option_agrees_with_scipy(language, cut, distance, r, self_pairs):
     meanings, messages = language
     score = topsim(

@@ -1,7 +1,7 @@
 """Estimates over seeds, with 95% intervals and p-values. NaN marks an undefined value."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,33 +23,77 @@ class Estimate(NamedTuple):
     p: float = math.nan
 
 
-def mean_intervals(samples: ArrayLike) -> pd.DataFrame:
-    """An `Estimate` of the mean of each row of (T, N) samples, by Student's t. NaN is left out.
+def mean_intervals(
+    samples: pd.DataFrame, bounds: tuple[float, float] = (-math.inf, math.inf)
+) -> pd.DataFrame:
+    """An `Estimate` of each row's mean, by Student's t. NaN is left out.
 
     Equal values say nothing about the spread, and t would claim certainty from two of them. They
     get no interval, and the p-value of the sign test.
+
+    Args:
+        bounds: The metric's range. Intervals are cut to it, unless a value lies outside.
     """
-    rows = pd.DataFrame(np.asarray(samples, dtype=float))
-    mean, deviation, n = (
-        each.to_numpy() for each in (rows.mean(axis=1), rows.std(axis=1), rows.count(axis=1))
-    )
-    varies = deviation > ROUNDING * np.abs(mean)
-    error = np.where(varies, deviation, np.nan) / np.sqrt(n)
-    reach = stats.t.isf(ALPHA / 2, n - 1) * error
-    t_test = 2 * stats.t.sf(np.abs(mean) / error, n - 1)
+    mean, variance, n = _moments(samples)
+    found = _t_estimates(mean, np.sqrt(variance / np.maximum(n, 1)), n - 1, n)
     sign_test = np.where(mean == 0, 1, 0.5 ** (n - 1.0))
-    p = np.select([n < 2, varies], [np.nan, t_test], sign_test)
-    return pd.DataFrame({"value": mean, "low": mean - reach, "high": mean + reach, "n": n, "p": p})
+    found["p"] = np.where((n > 1) & (variance == 0), sign_test, found["p"])
+    values = samples.to_numpy(float)
+    if not ((values < bounds[0] - ROUNDING) | (values > bounds[1] + ROUNDING)).any():
+        found |= {end: found[end].clip(*bounds) for end in ("low", "high")}
+    return pd.DataFrame(found, samples.index)
+
+
+def differences(treated: pd.DataFrame, control: pd.DataFrame) -> pd.DataFrame:
+    """An `Estimate` of treated − control for each row, and whether it is `paired`.
+
+    Both have the same rows, and a column for each seed. The test is the paired t-test, over the
+    seeds that both have. If those are under half of the smaller sample, it is Welch's test.
+    """
+    paired = mean_intervals(treated - control)
+    (mean_1, variance_1, n_1), (mean_2, variance_2, n_2) = _moments(treated), _moments(control)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        part_1, part_2 = variance_1 / n_1, variance_2 / n_2
+        freedom = (part_1 + part_2) ** 2 / (part_1**2 / (n_1 - 1) + part_2**2 / (n_2 - 1))
+    fewer = np.minimum(n_1, n_2)
+    welch = _t_estimates(mean_1 - mean_2, np.sqrt(part_1 + part_2), freedom, fewer)
+    is_paired = 2 * paired["n"] >= fewer
+    found = paired.where(is_paired, pd.DataFrame(welch, paired.index), axis=0)
+    return found.assign(paired=is_paired)
 
 
 def mean_interval(values: ArrayLike) -> Estimate:
     """`mean_intervals` for one sample of (N,) values."""
-    return Estimate(*next(mean_intervals(np.reshape(values, (1, -1))).itertuples(index=False)))
+    return as_estimates(mean_intervals(pd.DataFrame(np.reshape(values, (1, -1)))))[0]
 
 
 def paired_difference(values: pd.Series, baseline: pd.Series) -> Estimate:
     """The mean of value − baseline over the seeds that have both. Both are indexed by seed."""
     return mean_interval(pd.Series(values, dtype=float) - pd.Series(baseline, dtype=float))
+
+
+def as_estimates(frame: pd.DataFrame) -> dict[Any, Estimate]:
+    """The rows of `mean_intervals` or `differences`, by their index."""
+    columns = (frame[name].tolist() for name in Estimate._fields)
+    return dict(zip(frame.index, map(Estimate, *columns), strict=True))
+
+
+def _moments(samples: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's mean, variance and count."""
+    values = samples.to_numpy(float)
+    n = np.count_nonzero(~np.isnan(values), axis=1)
+    mean = np.nansum(values, axis=1) / np.where(n > 0, n, np.nan)
+    variance = np.nansum((values - mean[:, None]) ** 2, axis=1) / np.where(n > 1, n - 1, np.nan)
+    return mean, np.where(variance <= (ROUNDING * mean) ** 2, 0, variance), n
+
+
+def _t_estimates(
+    value: np.ndarray, error: np.ndarray, freedom: np.ndarray, n: np.ndarray
+) -> dict[str, np.ndarray]:
+    error = np.where(error > 0, error, np.nan)
+    reach = stats.t.isf(ALPHA / 2, freedom) * error
+    p = 2 * stats.t.sf(np.abs(value) / error, freedom)
+    return {"value": value, "low": value - reach, "high": value + reach, "n": n, "p": p}
 
 
 def holm(p_values: ArrayLike) -> np.ndarray:

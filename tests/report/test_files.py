@@ -11,10 +11,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 import compolab
-from compolab.experiments.report import build
 from compolab.experiments.report.command import main
-from compolab.experiments.report.document import Document, Entry, Section, Table, to_latex
-from compolab.experiments.report.figures import workers
+from compolab.experiments.report.document import Document, Entry, Table, to_latex
+from compolab.experiments.report.figures import catalog
 
 AWKWARD = r"=1+<b>$\x{_}$|*a* [/red](b)&%"
 
@@ -33,6 +32,7 @@ class Page(HTMLParser):
         self.texts.append(data.strip())
 
 
+@pytest.mark.slow
 def test_a_report_is_self_contained_keeps_names_as_text_and_needs_no_torch(
     make_sweep, add_language, add_transmission
 ):
@@ -69,13 +69,32 @@ def test_a_report_is_self_contained_keeps_names_as_text_and_needs_no_torch(
 
 
 def test_latex_escapes_every_special_character_and_names_the_data():
-    table = Table("50% of", ["a_b"], [[Entry(r"[\x{$&#}~^")], [Entry("−1", "[0]", "clear")]], 1)
-    latex = to_latex(Document("", "X_1", {}, sections=[Section("", [table])]))
-    assert r"\caption{50\% of Data: X\_1.}" in latex
+    table = Table(
+        "t", "50% of", [("a_b", [r"[\x{$&#}~^", Entry("−1", ["[0]"], "significant")])], []
+    )
+    latex = to_latex(Document("my {runs}", "X_1", {}, []), [table])
+    assert r"\caption{50\% of Data: X\_1.}\label{tab:my-runs-t}" in latex
     assert r"{[}\textbackslash{}x\{\$\&\#\}\textasciitilde{}\textasciicircum{} \\" in latex
     assert r"\textbf{$-$1} {\scriptsize {[}0{]}} \\" in latex
 
 
+def test_metrics_gives_one_labelled_table_that_states_its_method(make_sweep):
+    def finals(options, seed):
+        return {
+            "acc": 1,
+            "train_acc": 1,
+            "topsim": options["noise"] + seed**2 / (9 + options["noise"]),
+        }
+
+    folder = make_sweep({"noise": [0, 0.5]}, range(3), finals)
+    main([str(folder), "--metrics", "topsim", "--no_figures"])
+    latex = (folder / "report/tables.tex").read_text("utf-8")
+    assert latex.count(r"\begin{table}") == 1 and r"\label{tab:sweep-topsim}" in latex
+    assert r"Noise & Seeds & Topsim & Difference \\" in latex and r"\textbf{+0.490}" in latex
+    assert "paired t-tests, with Holm's correction for 1 comparison." in latex
+
+
+@pytest.mark.slow
 def test_a_new_report_removes_its_old_figures_but_not_the_users(make_sweep):
     folder = make_sweep([{}], [0], lambda *_: {"loss": 1.0})
     main([str(folder)])
@@ -91,14 +110,15 @@ def test_a_new_report_removes_its_old_figures_but_not_the_users(make_sweep):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux draws in workers")
+@pytest.mark.slow
 def test_several_cores_write_the_same_report_as_one(make_sweep, tmp_path, monkeypatch):
     def finals(options, seed):
         return {"acc": 0.9 - options["noise"] + seed / 100, "topsim": options["noise"] + seed / 10}
 
     folder = make_sweep({"noise": [0, 0.1]}, range(3), finals)
-    monkeypatch.setattr(build, "MANY_CELLS", 2)
+    monkeypatch.setattr(catalog, "MANY_CELLS", 2)
     monkeypatch.setattr("os.sched_getaffinity", lambda _: {0, 1})
-    monkeypatch.setattr(workers, "ProcessPoolExecutor", pools := Mock(wraps=ProcessPoolExecutor))
+    monkeypatch.setattr(catalog, "ProcessPoolExecutor", pools := Mock(wraps=ProcessPoolExecutor))
     alone = compolab.report(folder, tmp_path / "one")
     main([str(folder), "--out_dir", str(tmp_path / "several")])
     assert len(alone.figures) > 1

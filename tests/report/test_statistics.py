@@ -28,7 +28,7 @@ def test_a_paired_difference_is_scipys_paired_t_test(n):
 
 @pytest.mark.parametrize("seeds", [5, 10])
 def test_intervals_cover_the_true_mean_of_normal_data(seeds):
-    found = mean_intervals(np.random.default_rng(0).normal(0.7, 0.1, (4000, seeds)))
+    found = mean_intervals(pd.DataFrame(np.random.default_rng(0).normal(0.7, 0.1, (4000, seeds))))
     assert 0.93 <= np.mean((found.low < 0.7) & (found.high > 0.7)) <= 0.97
 
 

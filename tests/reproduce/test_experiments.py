@@ -5,12 +5,14 @@ import math
 import pytest
 
 from compolab.errors import InputError
-from compolab.experiments.report import build
-from compolab.experiments.report.study import as_text, read_study
+from compolab.experiments.report.figures import catalog
+from compolab.experiments.report.settings import as_text
+from compolab.experiments.report.study import read_study
 from compolab.experiments.reproduce import SCALES, comparison, verdicts
 from compolab.experiments.reproduce.catalog import EXPERIMENTS, cost
-from compolab.experiments.reproduce.claims import judge
+from compolab.experiments.reproduce.claims import judge, judge_all
 from compolab.experiments.reproduce.command import main
+from compolab.experiments.reproduce.departures import departures
 from compolab.experiments.statistics import Estimate
 from compolab.experiments.sweep.grid import as_flags
 from compolab.experiments.sweep.manifest import Manifest, SweepRun, read_manifest, write_manifest
@@ -54,7 +56,7 @@ def invented(tmp_path):
 
 
 def findings_of(experiment, view):
-    return [finding for claim in experiment.claims for finding in claim.findings(view)]
+    return list(judge_all(experiment.claims, view).itertuples())
 
 
 def test_every_table_has_a_grid_of_the_papers_size():
@@ -68,6 +70,7 @@ def test_every_table_has_a_grid_of_the_papers_size():
     assert cost(EXPERIMENTS["noise1"], "paper") == (1600, 1600 * 200_000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EXPERIMENTS)
 def test_the_games_accept_every_cell_and_at_paper_scale_have_the_papers_settings(name):
     experiment = EXPERIMENTS[name]
@@ -102,10 +105,22 @@ def test_the_games_accept_every_cell_and_at_paper_scale_have_the_papers_settings
     ],
 )
 def test_the_rule(low, high, published, margin, verdict):
-    assert judge(Estimate((low + high) / 2, low, high, 5), published, margin) == verdict
-    assert judge(Estimate((low + high) / 2, low, high, 4), published, margin) == "undecided"
+    ours = Estimate((low + high) / 2, low, high, 5, p=0.01 if low * high > 0 else 0.3)
+    assert judge(ours, published, margin) == verdict
+    assert judge(ours._replace(n=4), published, margin) == "undecided"
 
 
+def test_a_verdict_needs_the_corrected_p_value(invented):
+    def finals(options, seed):
+        gain = (seed - 100 + 0.3) / 20 * (options["noise"] == 0.1)  # Alone, p = 0.03.
+        return {"topsim": gain, "posdis": gain}
+
+    rise, *_ = findings_of(*invented("noise1", finals, range(100, 105), noise=[0, 0.1]))
+    assert rise.low > 0 and rise.p_holm == pytest.approx(2 * rise.p)
+    assert rise.verdict == "undecided"
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(("n_values", "n_attributes"), [(50, 2), (10, 2), (3, 2)])
 def test_the_cost_is_the_games_own_length(tmp_path, n_values, n_attributes):
     cell = {"n_values": str(n_values), "n_attributes": str(n_attributes), "n_epochs": "3"}
@@ -119,8 +134,8 @@ def test_a_cell_without_a_level_stays_out_of_the_comparison(invented, tmp_path):
     options = {name: value for name, value in manifest.runs[0].options.items() if name != "noise"}
     runs = [*manifest.runs, SweepRun(tmp_path / "not started", options, 100)]
     write_manifest(tmp_path, Manifest(manifest.game, runs))
-    panels = comparison.compare(experiment, verdicts.view_of(experiment, read_study(tmp_path)))
-    assert list(panels[0].ours) == ["0.1"] and len(panels[0].levels) == 16
+    rows = comparison.compare(experiment, verdicts.view_of(experiment, read_study(tmp_path)))
+    assert list(rows.dropna(subset="value")["level"]) == ["0.1"] and rows["level"].nunique() == 16
 
 
 def test_seeds_start_at_100_unless_named():
@@ -133,13 +148,13 @@ def test_seeds_start_at_100_unless_named():
 def test_claims_are_judged_for_each_setting_the_user_swept(invented):
     def finals(options, seed):
         gain = options["noise"] if options["dataset"] == "shapes3d" else 0
-        return {"topsim": seed / 1000 + gain}
+        return {"topsim": seed / 1000 + gain + options["noise"] * (-1) ** seed / 100}
 
     experiment, view = invented("noise1", finals, noise=[0, 0.1], dataset=["shapes3d", "symbolic"])
     rises, stays, untested, *_ = findings_of(experiment, view)
     assert (rises.verdict, stays.verdict, untested.verdict) == ("held", "failed", "undecided")
-    assert (rises.published, rises.ours.value) == pytest.approx((0.87 - 0.79, 0.1))
-    assert stays.measure.endswith("with dataset symbolic") and untested.ours.n == 0
+    assert (rises.published, rises.value) == pytest.approx((0.87 - 0.79, 0.1))
+    assert stays.measure.endswith("with dataset symbolic") and untested.n == 0
 
 
 def test_published_values_stand_beside_the_cell_they_belong_to(invented):
@@ -152,8 +167,8 @@ def test_published_values_stand_beside_the_cell_they_belong_to(invented):
         ["receiver linear", "0.1", "0.250", "0.400", "0.948"],
         ["receiver recurrent", "0.1", "0.250", "0.400", "0.643"],
     ]
-    assert table.rows[0][-1].detail == "± 0.122"
-    assert verdicts.departures(experiment, view.study) == []
+    assert table.rows[0][-1].details == ["[0.826, 1.070]"]
+    assert list(departures(experiment, view.study)) == []
 
 
 def test_transmission_counts_only_seeds_of_matched_accuracy(invented):
@@ -164,8 +179,8 @@ def test_transmission_counts_only_seeds_of_matched_accuracy(invented):
             "transmission_mean_acc_attr": options["ct"] - 9 * lags,
         }
 
-    finding = findings_of(*invented("transmission", finals))[0]
-    assert (finding.verdict, finding.ours) == ("held", (1, 1, 1, 5))
+    finding = findings_of(*invented("transmission", finals, range(100, 108)))[0]
+    assert (finding.verdict, finding.value, finding.n) == ("held", 1, 7)
 
 
 def test_correlations_are_taken_within_each_group(invented):
@@ -176,17 +191,16 @@ def test_correlations_are_taken_within_each_group(invented):
 
     experiment, view = invented("pressure1", finals)
     recurrent, linear, *_ = findings_of(experiment, view)
-    assert (recurrent.verdict, recurrent.published, recurrent.ours.n) == ("held", 0.738, 60)
-    assert (linear.verdict, linear.published, linear.ours.n) == ("failed", 0.923, 84)
-    panel = comparison.compare(experiment, view)[0]
-    assert [estimate.n for estimate in panel.ours.values()] == [60, 60, 60, 0, 0]
+    assert (recurrent.verdict, recurrent.published, recurrent.n) == ("held", 0.738, 60)
+    assert (linear.verdict, linear.published, linear.n) == ("failed", 0.923, 84)
+    assert list(comparison.compare(experiment, view)["n"][:5]) == [60, 60, 60, 0, 0]
 
 
 def test_departures_from_the_paper_are_said_plainly(invented):
     experiment, view = invented(
         "noise4", lambda *_: {"acc": 1}, [3], "quick", noise=[0.25], dataset=["symbolic"], lr=[0.5]
     )
-    assert verdicts.departures(experiment, view.study) == [
+    assert list(departures(experiment, view.study)) == [
         "The data is not the paper's: symbolic, in place of shapes3d.",
         "The length is not the paper's: 6,000 updates, in place of 200,000.",
         "Settings are not the paper's: preset quick, not paper; lr 0.5, not 0.0001; noise 0.25.",
@@ -201,7 +215,7 @@ def test_departures_from_the_paper_are_said_plainly(invented):
     ("params", "message"),
     [
         ("noise17", "no experiment noise17"),
-        ("--scale smoke", "NAME comes first"),
+        ("--scale smoke", "name first"),
         ("noise1 --report_only --noise 0", "leave out --noise"),
         ("noise1 --random_seed 3", "give --seeds"),
     ],
@@ -216,8 +230,9 @@ def test_list_names_every_experiment(capsys):
     assert set(EXPERIMENTS) <= set(capsys.readouterr().out.split())
 
 
+@pytest.mark.slow
 def test_a_smoke_run_trains_transmits_and_reports(tmp_path, monkeypatch):
-    monkeypatch.setattr(build, "MOST_OTHER_METRICS", 0)  # Spares three slow figures.
+    monkeypatch.setattr(catalog, "MOST_OTHER_METRICS", 0)  # Spares three slow figures.
     flags = "transmission --scale smoke --seeds 1 --n_values 3 --engine builtin --jobs 1"
     main([*flags.split(), "--out_dir", str(tmp_path)])
     runs = list(csv.DictReader((tmp_path / "report/runs.csv").read_text().splitlines()))

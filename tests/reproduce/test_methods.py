@@ -1,22 +1,14 @@
 import csv
 import math
-from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from compolab.errors import InputError
-from compolab.experiments.report.results import Result
 from compolab.experiments.reproduce.command import main
 from compolab.experiments.reproduce.methods import design
-from compolab.experiments.reproduce.methods.contest import Trial
-from compolab.experiments.reproduce.methods.scoreboard import score
+from compolab.experiments.reproduce.methods.tuning import tuning_score
 from compolab.files.runs import RunFolder
-
-
-def trial(topsims, state="finished", zero_shot=0.0):
-    finals = ({"topsim": topsim, "zero_shot_acc": zero_shot} for topsim in topsims)
-    runs = [Result(Path(), seed, {}, state, final=final) for seed, final in enumerate(finals)]
-    return Trial("", {}, runs)
 
 
 @pytest.mark.parametrize("budget", [design.BUDGETS["quick"], design.BUDGETS["paper"]])
@@ -42,31 +34,13 @@ def test_combinations_add_the_best_methods_in_turn_and_never_both_kinds_of_renew
 
 
 def test_a_diverged_or_constant_language_counts_as_zero_in_tuning():
-    assert trial([0.8, math.nan], zero_shot=0.2).merit == pytest.approx((0.8 + 0.2 + 0.2) / 4)
-    assert trial([0.8, 0.8], "failed").merit == 0
+    runs = pd.DataFrame({"topsim": [0.8, math.nan], "zero_shot_acc": 0.2})
+    assert tuning_score(runs) == pytest.approx((0.8 + 0.2 + 0.2) / 4)
+    assert tuning_score(pd.DataFrame({"state": ["failed"] * 2})) == 0
 
 
-def test_marks_follow_differences_within_each_seed():
-    base = [0.1 * seed for seed in range(8)]
-    plain = trial(base)
-    better, worse = (trial([x + step for x in base]) for step in (0.02, -0.02))
-    mixed = trial([x + 0.01 + 0.2 * (-1) ** seed for seed, x in enumerate(base)])
-    rivals = [plain, better, worse, mixed]
-    entries = [tuple(score(each, rivals, "topsim")) for each in rivals]
-    assert entries == [
-        ("0.350", "", ""),
-        ("0.370", "↑", "best"),
-        ("0.330", "↓", ""),
-        ("0.360", "", "best"),
-    ]
-
-
-def test_too_few_seeds_get_no_marks():
-    rivals = [trial([0.1, 0.2]), trial([0.5, 0.6])]
-    assert tuple(score(rivals[1], rivals, "topsim")) == ("0.550", "", "")
-
-
-def test_a_contest_tunes_on_low_seeds_and_reports_the_winners_on_fresh_ones(tmp_path, monkeypatch):
+@pytest.mark.slow
+def test_it_tunes_on_low_seeds_and_reports_the_winners_on_fresh_ones(tmp_path, monkeypatch):
     monkeypatch.setitem(design.GAMES["referential"], "engine", "builtin")
     command = ["methods", "--scale=smoke", "--games=referential", f"--out_dir={tmp_path}"]
     main([*command, "--seeds", "1", "--jobs", "1"])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
-from compolab.experiments.report import build
+from compolab.experiments.report.figures import catalog
 from compolab.experiments.reproduce.command import main
 from compolab.experiments.reproduce.workshop import TOPSIM, score_language
 from compolab.files.runs import RunFolder
@@ -35,8 +35,9 @@ def test_the_printed_languages_get_their_printed_scores(tmp_path, language, tops
     assert conflict_count(MEANINGS, [[*map(int, word)] for word in words]) == conflicts
 
 
+@pytest.mark.slow
 def test_a_smoke_run_scores_one_message_per_meaning_of_the_training_images(tmp_path, monkeypatch):
-    monkeypatch.setattr(build, "MOST_OTHER_METRICS", 0)
+    monkeypatch.setattr(catalog, "MOST_OTHER_METRICS", 0)
     flags = "workshop --scale smoke --seeds 1 --images_per_combination 3 --engine builtin --jobs 1"
     main([*flags.split(), "--out_dir", str(tmp_path)])
 

@@ -1,243 +1,210 @@
-"""Putting a report together, and writing its files."""
+"""Putting a report together and writing its files."""
 
-import gc
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
 
 from compolab.errors import InputError
 from compolab.experiments.report import tables, terminal
+from compolab.experiments.report.csv_files import to_csv
 from compolab.experiments.report.document import (
     Document,
-    Picture,
-    Section,
+    Part,
     Table,
     beyond_pdflatex,
     to_html,
     to_latex,
     to_markdown,
 )
-from compolab.experiments.report.figures import (
-    curves,
-    language_grids,
-    languages,
-    levels,
-    relations,
-    style,
-    thresholds,
-)
-from compolab.experiments.report.figures.workers import Drawing, draw_in_workers
-from compolab.experiments.report.sheets import sheets
-from compolab.experiments.report.study import describe
-from compolab.experiments.report.view import LEADING, Series, View
+from compolab.experiments.report.settings import as_settings, as_text, describe
+from compolab.experiments.report.study import read_study
+from compolab.experiments.report.view import LEADING, Look, View, choose_view
 from compolab.files.writing import write_bytes
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 PAGE = "report.html"
 FIGURES = "figures"
-WRITTEN = ".figures"
-MOST_SERIES = 24
-MOST_LANGUAGES = 120
-MOST_OTHER_METRICS = 20
-MANY_CELLS = 24
-
-T = TypeVar("T")
-Part = str | Table | Picture | None
+FIGURE_LIST = ".figures"
+MOST_COLUMNS = 8
 
 
-def compose(view: View, keep_figures: bool = True) -> Document:
-    study = view.study
-    document = Document(study.folder.resolve().name, study.dataset, _facts(view), _warnings(view))
-    parts: dict[str, list[Part]] = {}
-    if study.metrics and view.metrics:
-        with style.house_style(view.look.font), _rare_collections():
-            parts = _drawn(_sections(view), not keep_figures and len(view.cells) >= MANY_CELLS)
-    parts["Runs left out"] = [tables.left_out(view)]
-    for title, candidates in parts.items():
-        if present := [part for part in candidates if part is not None]:
-            document.sections.append(Section(title, present))
-    if lacking := sorted(set().union(*(picture.lacking for picture in document.pictures))):
-        document.warnings.append(
-            f"The figures' font lacks {''.join(lacking[:20])}, which show as boxes. Choose a font"
-            " that has them with --font, or rename them with --labels."
-        )
-    if foreign := beyond_pdflatex(document):
-        document.warnings.append(f"tables.tex needs XeLaTeX or LuaLaTeX, for {foreign[:20]}.")
+@dataclass(frozen=True)
+class Report:
+    path: Path
+    """The page. The other files lie beside it."""
+    figures: "dict[str, Figure]"
+    """By the names of their files."""
+    notes: list[str]
+
+    def __repr__(self) -> str:
+        return "\n".join([f"{self.path}, with figures {', '.join(self.figures)}", *self.notes])
+
+
+def make_report(
+    folder: str | PathLike[str],
+    out_dir: str | PathLike[str] | None = None,
+    *,
+    where: Mapping[str, Any] | None = None,
+    last: int = 1,
+    x: str | None = None,
+    metrics: Sequence[str] | None = None,
+    baseline: Mapping[str, Any] | None = None,
+    accuracy: str | None = None,
+    compositionality: str | None = None,
+    best_three: bool = False,
+    labels: Mapping[Any, str] | None = None,
+    width: float | None = None,
+    font: str | None = None,
+    footer: bool = True,
+    figures: bool = True,
+    announce: bool = False,
+    keep_figures: bool = True,
+) -> Report:
+    """Write the tables, figures and page of a folder of runs, as `compolab report` does.
+
+    The arguments are that command's flags, which docs/reports.md describes. With `announce`, the
+    first table and the warnings are printed. Without `keep_figures`, the result may lack the
+    figures, which lets a large report use several cores.
+    """
+    source = Path(folder).expanduser()
+    usual = Path("runs", f"{source.stem}_report") if source.is_file() else source / "report"
+    out_dir = Path(out_dir).expanduser() if out_dir else usual
+    if out_dir.is_file():
+        raise InputError(f"--out_dir {out_dir} is a file: give a folder")
+    if source.is_file() and source.resolve().parent == out_dir.resolve():
+        raise InputError(f"the report could overwrite {source}: choose another --out_dir")
+    look = Look({as_text(k): str(v) for k, v in (labels or {}).items()}, width, footer, font)
+    study = read_study(source, last).where(as_settings(where))
+    metrics = metrics.split(",") if isinstance(metrics, str) else metrics
+    view = choose_view(
+        study, x, metrics, accuracy, compositionality, as_settings(baseline), best_three, look
+    )
+    document = compose(view, figures, keep_figures)
+    write(view, document, out_dir)
+    if announce:
+        terminal.show(document, out_dir / PAGE)
+    kept = {picture.name: picture.figure for picture in document.pictures if picture.figure}
+    return Report(out_dir / PAGE, kept, document.warnings)
+
+
+def compose(view: View, figures: bool = True, keep_figures: bool = True) -> Document:
+    source = view.study.source.resolve()
+    title = source.stem if source.is_file() else source.name
+    document = Document(title, view.study.dataset, _facts(view), _warnings(view))
+    drawn: dict[str, list[Part]] = {}
+    if figures and view.metrics:
+        # Matplotlib takes a second to load, which a report of tables needn't wait for.
+        from compolab.experiments.report.figures.catalog import draw_all
+
+        drawn = draw_all(view, keep_figures)
+    for heading, found in _tables(view).items():
+        if parts := [*drawn.get(heading, []), *filter(None, found)]:
+            document.sections[heading] = parts
     return document
 
 
-@contextmanager
-def _rare_collections() -> Iterator[None]:
-    """Figures are many small objects that all stay. Searching them for garbage is slow."""
-    usual = gc.get_threshold()
-    gc.set_threshold(200_000)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
-
-
-def _drawn(sections: dict[str, list[Part | Drawing]], in_workers: bool) -> dict[str, list[Part]]:
-    drawings = [part for parts in sections.values() for part in parts if callable(part)]
-    pictures = iter(draw_in_workers(drawings) if in_workers else [draw() for draw in drawings])
+def _tables(view: View) -> dict[str, list[Table | None]]:
+    """Every section of the page, in order, with its tables."""
+    if view.metrics_were_chosen and view.metrics[0] in view.study.metrics:
+        means, differences = [tables.results(view, "-".join(view.metrics), view.metrics)], []
+    else:
+        means, differences = _in_parts(view, "", view.metrics, MOST_COLUMNS)
+    other_means, other_differences = _in_parts(view, "other-", view.other_metrics, LEADING)
     return {
-        title: [next(pictures) if callable(part) else part for part in parts]
-        for title, parts in sections.items()
+        "Results": means,
+        "Against the baseline": differences,
+        "Learning": [],
+        "Transmission": [],
+        "Accuracy and compositionality": [tables.correlations(view)],
+        "Languages": [],
+        "Other metrics": [*other_means, *other_differences],
+        "Runs left out": [tables.left_out(view)],
     }
 
 
-def _sections(view: View) -> dict[str, list[Part | Drawing]]:
-    drawn = view.series[:MOST_SERIES]
-    groups = _chunks(drawn, len(style.COLOURS))
-    leading = _chunks(view.metrics, LEADING)
-    others = _chunks(view.other_metrics, LEADING)
-    return {
-        "Results": [
-            *_metric_figures(view, groups, view.metrics, "metrics"),
-            partial(levels.heat_map, view, drawn) if len(drawn) > 1 else None,
-            *(tables.means(view, names) for names in leading),
-        ],
-        "Against the baseline": [tables.differences(view, names) for names in leading],
-        "Learning": [
-            partial(curves.learning, view, group, names, name)
-            for name, (group, names) in _named("learning", _sheets_of(view, groups, view.metrics))
-        ],
-        "Transmission": _for_each(groups, view, curves.transmission),
-        "Accuracy and compositionality": [
-            *_for_each(groups, view, thresholds.given_accuracy),
-            *_for_each(groups, view, relations.generalisation),
-            tables.correlations(view),
-            *_for_each(groups, view, relations.pair_plot),
-        ],
-        "Languages": [*_languages(view)],
-        "Other metrics": [
-            *_metric_figures(
-                view,
-                groups if sum(levels.density_rows(view, g) for g in groups) <= 2 else [],
-                view.other_metrics[:MOST_OTHER_METRICS],
-                "other_metrics",
-            ),
-            *(_folded(tables.means(view, names), "Means", names) for names in others),
-            *(_folded(tables.differences(view, names), "Differences", names) for names in others),
-        ],
-    }
-
-
-def _for_each(
-    groups: list[Sequence[Series]],
-    view: View,
-    draw: Callable[[View, Sequence[Series], str], Picture | None],
-) -> list[Part | Drawing]:
-    return [partial(draw, view, group, name) for name, group in _named(draw.__name__, groups)]
-
-
-def _sheets_of(
-    view: View, groups: list[Sequence[Series]], metrics: list[str]
-) -> list[tuple[Sequence[Series], Sequence[str]]]:
-    """The series and the metrics of each figure, with as many metrics as fit across it."""
-    across = _chunks(list(filter(view.defined, metrics)), style.panels_across(view))
-    return [(group, names) for group in groups for names in across]
-
-
-def _metric_figures(
-    view: View, groups: list[Sequence[Series]], metrics: list[str], stem: str
-) -> Iterable[Drawing]:
-    if len(view.study.results) > 1:  # A lone dot says no more than the table.
-        for name, (group, names) in _named(stem, _sheets_of(view, groups, metrics)):
-            yield partial(levels.metrics, view, group, names, name)
-
-
-def _languages(view: View) -> Iterable[str | Drawing]:
-    medians = [
-        (cell, language_grids.median_run(cell, view.compositionality)) for cell in view.cells
-    ]
-    found = [(cell, result) for cell, result in medians if result]
-    if len(found) > MOST_LANGUAGES:
-        yield f"These are the first {MOST_LANGUAGES} of {len(found)} cells. --where picks others."
-    grids = []
-    for cell, result in found[:MOST_LANGUAGES]:
-        try:
-            grids.append(language_grids.read_grid(view, cell, result))
-        except InputError as error:
-            yield str(error)
-    if grids:
-        for name, group in _named("languages", _chunks(grids, languages.per_sheet(view, grids))):
-            yield partial(languages.sheet, view, group, name)
-
-
-def _chunks(items: Sequence[T], most: int) -> list[Sequence[T]]:
-    """As few chunks as hold the items, of nearly equal size."""
-    size = -(-len(items) // -(-len(items) // most)) if items else 1
-    return [items[start : start + size] for start in range(0, len(items), size)]
-
-
-def _named(stem: str, items: Sequence[T]) -> list[tuple[str, T]]:
-    return [(f"{stem}_{i + 1}" if i else stem, item) for i, item in enumerate(items)]
-
-
-def _folded(table: Table | None, kind: str, names: Sequence[str]) -> Table | None:
-    if table:
-        table.folded = f"{kind}: {', '.join(names)}"
-    return table
+def _in_parts(
+    view: View, prefix: str, metrics: list[str], size: int
+) -> tuple[list[Table | None], list[Table | None]]:
+    """Tables of means and tables of differences, with up to `size` metrics each."""
+    found: dict[str, list[Table | None]] = {"means": [], "differences": []}
+    for start in range(0, len(metrics) if view.study.metrics else 0, size):
+        names = metrics[start : start + size]
+        for kind, each in found.items():
+            name = f"{prefix}{kind}" + f"-{len(each) + 1}" * bool(each)
+            each.append(
+                table := tables.results(view, name, names, kind == "means", kind != "means")
+            )
+            if table and prefix:
+                table.folded = f"{kind.capitalize()}: {', '.join(names)}"
+    return found["means"], found["differences"]
 
 
 def _facts(view: View) -> dict[str, str]:
     study = view.study
-    states = Counter(result.state for result in study.results)
+    states = study.runs["state"].value_counts()
     last = "validation" if study.last == 1 else f"{study.last} validations, averaged"
     facts = {
         "Game": study.game,
         "Data": study.dataset,
         "Swept": "; ".join(f"{name}: {', '.join(study.levels(name))}" for name in study.swept),
         "Fixed": describe(study.fixed),
-        "Seeds": tables.ranges([result.seed for result in study.results]),
-        "Runs": ", ".join(f"{states[s]:,} {s}" for s in ("finished", "failed", "unfinished")),
+        "Seeds": tables.ranges(study.runs["seed"]),
+        "Runs": ", ".join(f"{count:,} {state}" for state, count in states.items()),
         "Metrics": ", ".join(study.metrics),
-        "Values": f"each run's last {last}",
+        "Values": "" if study.source.is_file() else f"each run's last {last}",
     }
     return {name: value for name, value in facts.items() if value}
 
 
 def _warnings(view: View) -> list[str]:
-    study, warnings = view.study, list(view.study.notes)
-    if missing := sum(result.state != "finished" for result in study.results):
+    runs, warnings = view.runs, list(view.study.notes)
+    if missing := runs["state"].isin(["failed", "unfinished"]).sum():
         warnings.append(
-            f"{missing:,} of {len(study.results):,} runs failed or are unfinished. They are counted"
-            " in the tables, and are in no mean or figure."
+            f"{missing:,} of {len(runs):,} runs failed or are unfinished, and are left out of the"
+            " means and figures."
         )
-    warnings += study.damage
-    counts = [len(cell.finished) for cell in study.cells if cell.finished]
-    if counts and not view.metrics:
+    if copies := (runs["state"] == "duplicate").sum():
+        warnings.append(f"{copies:,} of {len(runs):,} runs repeat another run, and are left out.")
+    if len(view.finished) and not view.metrics:
         warnings.append("No finished run logged a number. The game must print JSON lines.")
-    elif counts and max(counts) == 1:
-        warnings.append("With one seed to a cell there are no intervals.")
-    if len(view.series) > MOST_SERIES:
-        warnings.append(
-            f"Figures by {view.x} show the first {MOST_SERIES} of {len(view.series)} combinations"
-            " of the other options. The tables have all, and --where picks others."
-        )
+    elif len(view.finished) and view.finished["cell"].is_unique:
+        warnings.append("Each cell has only one seed, so there are no intervals.")
     return warnings
 
 
-def write(view: View, document: Document, out_dir: Path) -> None:
-    figures = out_dir / FIGURES
-    figures.mkdir(parents=True, exist_ok=True)
-    files = {f"{picture.name}.png": picture.png for picture in document.pictures}
-    files |= {f"{picture.name}.pdf": picture.pdf for picture in document.pictures}
-    # An earlier report's figure would pass for one of this report. Other files are the user's.
-    record = out_dir / WRITTEN
-    for name in set(record.read_text().split() if record.is_file() else []) - set(files):
-        (figures / Path(name).name).unlink(missing_ok=True)
-    write_bytes(record, "\n".join(files).encode())
-    for name, content in files.items():
-        write_bytes(figures / name, content)
-    texts = sheets(view) | {"tables.md": to_markdown(document), "tables.tex": to_latex(document)}
-    for name, text in (texts | {PAGE: to_html(document)}).items():
+def write(
+    view: View, document: Document, out_dir: Path, more: Mapping[str, pd.DataFrame] | None = None
+) -> None:
+    """Write all files. `more` has further CSV files by name."""
+    chosen = document.tables[:1] if view.metrics_were_chosen else document.tables
+    texts = {"tables.md": to_markdown(document, chosen), "tables.tex": to_latex(document, chosen)}
+    if foreign := beyond_pdflatex(texts["tables.tex"]):
+        document.warnings.append(f"tables.tex needs XeLaTeX or LuaLaTeX, for {foreign[:20]}.")
+    if missing := sorted(set().union(*(each.missing_glyphs for each in document.pictures))):
+        document.warnings.append(
+            f"The figures' font lacks {''.join(missing[:20])}, which show as boxes. Choose a font"
+            " that has them with --font, or rename them with --labels."
+        )
+    texts |= {
+        name: to_csv(rows) for name, rows in {**tables.csv_tables(view), **(more or {})}.items()
+    }
+    texts[PAGE] = to_html(document)
+
+    figures = {f"{picture.name}.png": picture.png for picture in document.pictures}
+    figures |= {f"{picture.name}.pdf": picture.pdf for picture in document.pictures}
+    (out_dir / FIGURES).mkdir(parents=True, exist_ok=True)
+    # Remove an earlier report's figures, which would pass for this one's, but not the user's files.
+    listed = out_dir / FIGURE_LIST
+    for name in set(listed.read_text().split() if listed.is_file() else []) - set(figures):
+        (out_dir / FIGURES / Path(name).name).unlink(missing_ok=True)
+    write_bytes(listed, "\n".join(figures).encode())
+    for name, content in figures.items():
+        write_bytes(out_dir / FIGURES / name, content)
+    for name, text in texts.items():
         write_bytes(out_dir / name, text.encode())
-
-
-def announce(document: Document, out_dir: Path) -> None:
-    """Show the first table and the warnings on the terminal, and say where the page is."""
-    terminal.show(document, out_dir / PAGE)

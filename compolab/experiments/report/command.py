@@ -11,8 +11,8 @@ from compolab.experiments.sweep.grid import Values, parse_flags
 
 def main(params: Sequence[str]) -> None:
     args = vars(_parser().parse_args(params))
-    # NumPy, SciPy and Matplotlib take a second to load, which --help needn't wait for.
-    from compolab.experiments.report.making import make_report
+    # pandas and SciPy take a second to load, which --help needn't wait for.
+    from compolab.experiments.report.build import make_report
 
     args["labels"] = dict(args["labels"] or ())
     make_report(**args, announce=True, keep_figures=False)
@@ -25,27 +25,28 @@ def _parser() -> Parser:
         description="Make tables, figures and a page from a folder of runs.",
     )
     add = parser.add_argument_group("which runs").add_argument
-    add("folder", type=Path, metavar="DIR", help="a sweep, a run, or any folder of runs")
+    add("folder", type=Path, metavar="DIR", help="a sweep, a run, a folder of runs, or a runs.csv")
     add("--where", type=_options, metavar="OPTION=VALUE,...", help="report only these cells")
     add("--last", type=int, default=1, metavar="N", help="average each run's last N validations")
     add("--out_dir", type=Path, metavar="DIR", help="where to write (DIR/report)")
 
     add = parser.add_argument_group("what to show").add_argument
     add("--x", metavar="OPTION", help="the swept option on the x axis (noise or ct)")
-    add("--metrics", type=_names, metavar="A,B", help="the metrics that lead (the game's)")
-    baseline = "what cells are compared with (the least noise and ct, else the first cell)"
+    add("--metrics", type=_names, metavar="A,B", help="make one table of these metrics")
+    baseline = "the cell to compare the others with (the least noise and ct, else the first)"
     add("--baseline", type=_options, metavar="OPTION=VALUE,...", help=baseline)
-    add("--accuracy", metavar="METRIC", help="for thresholds and --best_three (the game's)")
-    add("--compositionality", metavar="METRIC", help="set against accuracy (topsim)")
+    add("--accuracy", metavar="METRIC", help="the metric to use as accuracy (the game's)")
+    add("--compositionality", metavar="METRIC", help="the metric to plot against it (topsim)")
     best_three = "also show the mean of the three most accurate seeds, as the pressure paper does"
     add("--best_three", action="store_true", help=best_three)
+    add("--no_figures", dest="figures", action="store_false", help="write only the tables")
 
     add = parser.add_argument_group("for a paper").add_argument
     labels = 'rename metrics, options and values, as in "ct=Pressure"'
     add("--labels", type=_label, metavar="NAME=TEXT", nargs="+", action="extend", help=labels)
-    add("--width", type=float, metavar="INCHES", help="of every figure (up to 7.2)")
+    add("--width", type=float, metavar="INCHES", help="the width of every figure (up to 7.2)")
     add("--font", metavar="NAME", help="an installed font for the figures (DejaVu Sans)")
-    add("--no_footer", dest="footer", action="store_false", help="don't sign the figures")
+    add("--no_footer", dest="footer", action="store_false", help="omit the figures' footer")
     return parser
 
 

@@ -1,32 +1,52 @@
-"""A report's parts, and writing them as HTML, Markdown and LaTeX with names kept as text."""
+"""A report's parts, and writing them as HTML, Markdown and LaTeX. Users' text stays text."""
 
 import base64
 import re
 import unicodedata
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Entry(NamedTuple):
-    """A table's cell: its text, a detail in small type, and a CSS class that also means bold."""
+@dataclass(frozen=True)
+class Entry:
+    """One value in a table."""
 
     text: str
-    detail: str = ""
+    details: Sequence[str] = ()
+    """Shown in small type."""
     emphasis: str = ""
+    """A CSS class. An entry that has one is bold."""
 
 
-@dataclass
+Column = tuple[str, Iterable[object]]
+"""A heading, and an `Entry` or a plain value for each row."""
+
+
 class Table:
-    caption: str
-    header: list[str]
-    rows: list[list[Entry]]
-    text_columns: int = 0
-    """So many leading columns hold words, and the rest numbers."""
-    folded: str = ""
-    """If set, the page shows only this line until it is clicked."""
+    """Columns of `words`, aligned left, and then columns of `numbers`."""
+
+    def __init__(
+        self,
+        name: str,
+        caption: str,
+        words: Sequence[Column],
+        numbers: Sequence[Column],
+        folded: str = "",
+    ) -> None:
+        self.name, self.caption, self.text_columns = name, caption, len(words)
+        self.folded = folded
+        """If set, the page shows only this line until it is clicked."""
+        self.header, columns = zip(*words, *numbers, strict=True)
+        self.rows = [
+            [value if isinstance(value, Entry) else Entry(str(value)) for value in row]
+            for row in zip(*columns, strict=True)
+        ]
 
 
 @dataclass
@@ -38,14 +58,10 @@ class Picture:
     inches: float
     """Its width."""
     figure: "Figure | None"
-    lacking: set[str]
-    """The characters in it that its font doesn't have."""
+    missing_glyphs: set[str]
 
 
-@dataclass
-class Section:
-    title: str
-    parts: list[str | Table | Picture]
+Part = str | Table | Picture
 
 
 @dataclass
@@ -53,24 +69,22 @@ class Document:
     title: str
     dataset: str
     facts: dict[str, str]
-    warnings: list[str] = field(default_factory=list)
-    sections: list[Section] = field(default_factory=list)
+    warnings: list[str]
+    sections: dict[str, list[Part]] = field(default_factory=dict)
 
     @property
     def tables(self) -> list[Table]:
-        return [p for section in self.sections for p in section.parts if isinstance(p, Table)]
+        return [p for parts in self.sections.values() for p in parts if isinstance(p, Table)]
 
     @property
     def pictures(self) -> list[Picture]:
-        return [p for section in self.sections for p in section.parts if isinstance(p, Picture)]
+        return [p for parts in self.sections.values() for p in parts if isinstance(p, Picture)]
 
     def caption(self, part: Table | Picture) -> str:
         return f"{part.caption} Data: {self.dataset}."
 
 
 def to_html(document: Document) -> str:
-    from jinja2 import Environment, PackageLoader, StrictUndefined
-
     environment = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,
@@ -83,14 +97,14 @@ def to_html(document: Document) -> str:
     return environment.get_template("page.html").render(document=document)
 
 
-def to_markdown(document: Document) -> str:
+def to_markdown(document: Document, tables: Sequence[Table]) -> str:
     def entry(cell: Entry) -> str:
-        text = _markdown(cell.text)
-        return f"{f'**{text}**' if cell.emphasis else text} {_markdown(cell.detail)}".strip()
+        text = f"**{_markdown(cell.text)}**" if cell.emphasis else _markdown(cell.text)
+        return " ".join([text, *map(_markdown, cell.details)])
 
     blocks = [f"# {_markdown(document.title)}"]
-    blocks += [f"Note: {_markdown(warning)}" for warning in document.warnings]
-    for table in document.tables:
+    blocks += [f"Warning: {_markdown(warning)}" for warning in document.warnings]
+    for table in tables:
         rule = [":--" if i < table.text_columns else "--:" for i in range(len(table.header))]
         rows = [map(_markdown, table.header), rule, *(map(entry, row) for row in table.rows)]
         blocks.append(_markdown(document.caption(table)))
@@ -98,50 +112,50 @@ def to_markdown(document: Document) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def to_latex(document: Document) -> str:
+def to_latex(document: Document, tables: Sequence[Table]) -> str:
+    """The warnings are printed under every table, as each may go into a paper alone."""
+
     def entry(cell: Entry) -> str:
         text = rf"\textbf{{{_latex(cell.text)}}}" if cell.emphasis else _latex(cell.text)
-        return rf"{text} {{\scriptsize {_latex(cell.detail)}}}" if cell.detail else text
+        details = _latex(" ".join(cell.details))
+        return rf"{text} {{\scriptsize {details}}}" if details else text
 
+    warnings = [rf"\par{{\scriptsize Warning: {_latex(text)}\par}}" for text in document.warnings]
     lines = [r"% Needs \usepackage{booktabs,graphicx} and \usepackage[T1]{fontenc}."]
-    for table in document.tables:
+    for table in tables:
         columns = ("l" * table.text_columns).ljust(len(table.header), "r")
+        label = re.sub(r"[^A-Za-z0-9_]+", "-", f"{document.title} {table.name}")
         # A float can't break across pages.
         for start in range(0, len(table.rows), _LATEX_ROWS):
-            caption = document.caption(table) + (" Continued." if start else "")
+            caption = rf"\caption{{{_latex(document.caption(table))}{' Continued.' * bool(start)}}}"
             rows = table.rows[start : start + _LATEX_ROWS]
             lines += [
                 "",
                 r"\begin{table}[htbp]\centering\small",
-                rf"\caption{{{_latex(caption)}}}",
+                caption if start else rf"{caption}\label{{tab:{label}}}",
                 r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
                 rf"\begin{{tabular}}{{{columns}}}\toprule",
                 " & ".join(map(_latex, table.header)) + r" \\ \midrule",
                 *(" & ".join(map(entry, row)) + r" \\" for row in rows),
-                r"\bottomrule\end{tabular}}\end{table}",
+                r"\bottomrule\end{tabular}}",
+                *warnings,
+                r"\end{table}",
             ]
-    if foreign := beyond_pdflatex(document):
-        lines.insert(
-            1, f"% pdfLaTeX lacks {foreign}: use XeLaTeX or LuaLaTeX, and a font with them."
-        )
     return "\n".join(lines) + "\n"
 
 
-def beyond_pdflatex(document: Document) -> str:
-    """The tables' characters that T1 fonts don't have."""
-    texts = [document.dataset]
-    for table in document.tables:
-        texts += [table.caption, *table.header, *(e.text + e.detail for r in table.rows for e in r)]
-    return "".join(sorted(char for char in set(_latex("".join(texts))) if char > "\u017f"))
+def beyond_pdflatex(latex: str) -> str:
+    """The characters that pdfLaTeX's T1 fonts don't have."""
+    return "".join(sorted(char for char in set(latex) if char > "\u017f"))
 
 
 def _markdown(text: str) -> str:
-    # An underscore inside a word and a bracket with no link after it are plain already.
-    special = r"[\\`*<>|&~$#]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(\[:]"
+    # An underscore inside a word, or a bracket that starts no link, needs no escape.
+    special = r"[\\`*>|&~$#]|<(?! )|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(\[:]"
     return re.sub(special, r"\\\g<0>", " ".join(text.split()))
 
 
-_LATEX_ROWS = 36
+_LATEX_ROWS = 30
 _GREEK = {
     letter: unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")
     for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"

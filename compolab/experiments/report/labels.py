@@ -1,16 +1,24 @@
-"""What a report calls the metrics and options that it knows, and the values that they can take."""
+"""The labels of our metrics and options, and the range of each metric."""
 
 import math
 from collections.abc import Mapping
 
 Range = tuple[float, float]
 _SHARE, _CORRELATION, _AMOUNT = (0.0, 1.0), (-1.0, 1.0), (0.0, math.inf)
+_ANY = (-math.inf, math.inf)
 
 _METRICS: dict[str, tuple[str, Range]] = {
     "acc": ("accuracy", _SHARE),
     "acc_attr": ("attribute accuracy", _SHARE),
     "acc_noisy": ("accuracy under noise", _SHARE),
-    "loss": ("loss", _AMOUNT),
+    "acc_all": ("accuracy among all objects", _SHARE),
+    "acc_near": ("accuracy among near misses", _SHARE),
+    "symbols_changed": ("share of symbols changed", _SHARE),
+    "loss": ("loss", _ANY),
+    "length": ("length", _AMOUNT),
+    "length_entropy": ("length entropy", _AMOUNT),
+    "sender_entropy": ("sender entropy", _AMOUNT),
+    "receiver_entropy": ("receiver entropy", _AMOUNT),
     "topsim": ("topsim", _CORRELATION),
     "topsim_hamming": ("Hamming topsim", _CORRELATION),
     "segment_topsim": ("segment topsim", _CORRELATION),
@@ -57,9 +65,14 @@ def label(name: str, renamed: Mapping[str, str], capital: bool = True) -> str:
 
 
 def value_range(metric: str) -> Range:
-    """What the metric of this name can be, as far as is known."""
+    """The least and the greatest value that a metric can take, if we know them."""
     name = _split(metric)[1]
-    return _METRICS[name][1] if name in _METRICS else (-math.inf, math.inf)
+    return _METRICS[name][1] if name in _METRICS else _ANY
+
+
+def is_ours(metric: str) -> bool:
+    """Whether the games log this metric without being asked to."""
+    return _split(metric)[1] in _METRICS
 
 
 def _split(name: str) -> tuple[str, str]:

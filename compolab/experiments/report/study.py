@@ -1,250 +1,227 @@
-"""A sweep's runs, grouped into cells. Option values are held as text, the way they are shown."""
+"""The DataFrame of results that every table and figure starts from."""
 
-import math
-from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+import warnings
+from dataclasses import dataclass, replace
 from functools import cached_property
+from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Self
 
-import numpy as np
+import pandas as pd
 
 from compolab.errors import InputError
-from compolab.experiments.report.finding import find_runs
-from compolab.experiments.report.likeness import differing, other_versions, other_visions, used
-from compolab.experiments.report.results import Result, read_result
+from compolab.experiments.report.cells import cell_numbers, full_options
+from compolab.experiments.report.csv_files import BETWEEN_WARNINGS, read_runs_csv
+from compolab.experiments.report.folders import find_runs
+from compolab.experiments.report.logs import RUN_COLUMNS, read_run
+from compolab.experiments.report.settings import (
+    NOT_USED,
+    Settings,
+    as_settings,
+    describe,
+    distinct,
+    is_number,
+)
+from compolab.experiments.report.settings import as_text as as_text
+from compolab.experiments.sweep.grid import parse_value
 from compolab.files.identity import Accepted
-from compolab.files.records import digest
 
-DEFAULT = "default"
-MOST_NAMED = 5
-UNNAMED_DATA = "the game's own"
-
-Settings = dict[str, str]
+MOST_NOTES = 30
+MOST_CELLS_NAMED = 6
 
 
-def as_text(value: Any) -> str:
-    """One spelling per value, so that 0 and 0.0 are the same level."""
-    if value is None:
-        return DEFAULT
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, list | tuple):
-        if any(isinstance(row, list) for row in value):
-            return f"matrix {digest(repr(value).encode())[:6]}"
-        return ",".join(map(as_text, value))
-    return f"{value:.15g}" if isinstance(value, float) else str(value)
-
-
-def as_number(text: str) -> float | None:
-    try:
-        number = float(text)
-    except ValueError:
-        return None
-    return number if math.isfinite(number) and "_" not in text else None
-
-
-def describe(options: Mapping[str, str]) -> str:
-    return ", ".join(f"{name} {value}" for name, value in options.items())
-
-
-def distinct(items: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(items))
-
-
-@dataclass(eq=False)
-class Cell:
-    options: Settings
-    """The swept options only."""
-    results: list[Result]
-
-    @property
-    def label(self) -> str:
-        return describe(self.options) or "all runs"
-
-    @cached_property
-    def finished(self) -> list[Result]:
-        return [result for result in self.results if result.state == "finished"]
-
-    @cached_property
-    def states(self) -> Counter[str]:
-        return Counter(result.state for result in self.results)
-
-    @cached_property
-    def dataset(self) -> str:
-        names = (str(r.config["dataset"]) for r in self.results if r.config.get("dataset"))
-        return ", ".join(distinct(names))
-
-    @property
-    def config(self) -> dict[str, Any]:
-        """That of the first run to have started."""
-        return next((result.config for result in self.results if result.config), {})
-
-    @cached_property
-    def recorded(self) -> Settings:
-        """Every option, also those left at their defaults."""
-        return {name: as_text(value) for name, value in self.config.get("options", {}).items()}
-
-    def by_seed(self, metric: str) -> dict[int, float]:
-        return {result.seed: result.final.get(metric, math.nan) for result in self.finished}
-
-    def values(self, metric: str) -> np.ndarray:
-        """(N,): one per finished run, NaN where undefined."""
-        return np.array([result.final.get(metric, math.nan) for result in self.finished])
-
-
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Study:
-    folder: Path
-    game: str
-    fixed: Settings
-    cells: list[Cell]
-    last: int = 1
-    notes: list[str] = field(default_factory=list)
-    """What a reader must know about how the runs were found and grouped."""
+    """A set of runs. A cell is the runs that differ only in their seed."""
 
-    @property
-    def swept(self) -> list[str]:
-        return list(self.cells[0].options)
+    source: Path
+    game: str
+    runs: pd.DataFrame
+    """A row for each run, with a column for each metric, which is NaN unless the run finished.
+
+    The other columns are `RUN_COLUMNS`. `options` holds the run's `Settings`, `config` its
+    config.json, and `curves` and `transmission` each a DataFrame with a row for each step.
+    """
+    last: int = 1
 
     @cached_property
-    def results(self) -> list[Result]:
-        return [result for cell in self.cells for result in cell.results]
+    def finished(self) -> pd.DataFrame:
+        return self.runs[self.runs["state"] == "finished"]
 
     @cached_property
     def metrics(self) -> list[str]:
-        return distinct(name for result in self.results for name in result.final)
-
-    @property
-    def damage(self) -> list[str]:
-        """A sentence for each of the first few runs that have a damaged file."""
-        reasons = [result.reason for result in self.results if " is damaged: " in result.reason]
-        return [f"{reason}." for reason in reasons[:MOST_NAMED]]
+        return [name for name in self.runs if name not in RUN_COLUMNS]
 
     @cached_property
-    def headline(self) -> list[str]:
-        """The metrics that the game leads with. The first is its accuracy."""
-        return distinct(name for r in self.results for name in r.config.get("headline", ()))
+    def defined(self) -> list[str]:
+        """The metrics that have a value in some run."""
+        return list(self.runs[self.metrics].dropna(axis=1, how="all"))
+
+    @cached_property
+    def _options(self) -> pd.DataFrame:
+        first = self.runs.drop_duplicates("cell")
+        return pd.DataFrame(list(first["options"]), index=first["cell"])
+
+    @cached_property
+    def cells(self) -> pd.DataFrame:
+        """A row for each cell, and a column for each option that was varied."""
+        return self._options.loc[:, self._options.nunique() > 1]
+
+    @cached_property
+    def fixed(self) -> Settings:
+        """The options that were given, with one value for all runs."""
+        return dict(self._options.drop(columns=self.swept).iloc[0])
+
+    @cached_property
+    def settings(self) -> pd.DataFrame:
+        """Like `cells`, but with every option, also those left at their defaults."""
+        configs = self.runs.loc[self.runs["config"].map(bool), ["cell", "config"]]
+        first = configs.drop_duplicates("cell").set_index("cell")["config"]
+        recorded = pd.DataFrame([as_settings(c.get("options")) for c in first], index=first.index)
+        return self._options.join(recorded.drop(columns=self._options.columns, errors="ignore"))
+
+    @property
+    def swept(self) -> list[str]:
+        return list(self.cells)
 
     @cached_property
     def dataset(self) -> str:
-        return ", ".join(distinct(map(self.dataset_of, self.cells)))
-
-    def dataset_of(self, cell: Cell) -> str:
-        """For a cell that hasn't started, or a stock EGG game, the best that is known."""
-        asked = (self.fixed | cell.options).get("dataset")
-        return cell.dataset or asked or self._only_dataset
+        return ", ".join(self.runs["dataset"].unique())
 
     @cached_property
-    def _only_dataset(self) -> str:
-        names = {cell.dataset for cell in self.cells} - {""}
-        return "not started" if len(names) > 1 else min(names, default=UNNAMED_DATA)
-
-    def settings(self, cell: Cell) -> Settings:
-        return cell.recorded | self.fixed | cell.options
-
-    def having(self, options: Settings) -> list[Cell]:
-        return [cell for cell in self.cells if options.items() <= self.settings(cell).items()]
+    def notes(self) -> list[str]:
+        """Each warning once, with the cells that it is about if it is not about all."""
+        warned = self.runs[["cell", "warnings"]].explode("warnings").dropna()
+        notes = []
+        for text, cells in warned.groupby("warnings", sort=False)["cell"].unique().items():
+            if len(cells) == len(self.cells):
+                notes.append(text)
+                continue
+            names = [describe(self.cells.loc[cell]) for cell in cells[:MOST_CELLS_NAMED]]
+            more = f"; and {len(cells) - len(names)} more" if len(cells) > len(names) else ""
+            notes.append(f"With {'; '.join(names)}{more}: {text}")
+        if len(notes) > MOST_NOTES:
+            notes[MOST_NOTES:] = [f"runs.csv has {len(notes) - MOST_NOTES} more warnings."]
+        return notes
 
     def levels(self, option: str) -> list[str]:
-        """Numbers in rising order, anything else in the order asked."""
-        levels = distinct(cell.options[option] for cell in self.cells)
-        return levels if None in map(as_number, levels) else sorted(levels, key=float)
+        """The option's values: numbers in rising order, and others in the order given."""
+        levels = distinct(self.cells[option])
+        return sorted(levels, key=float) if all(map(is_number, levels)) else levels
 
-    def values(self, metric: str) -> np.ndarray:
-        return np.concatenate([cell.values(metric) for cell in self.cells])
+    def having(self, options: Settings) -> pd.Index:
+        """The cells that have all these options."""
+        values = self.settings.reindex(columns=list(options))
+        return values.index[(values == list(options.values())).all(axis=1)]
+
+    def where(self, options: Settings) -> Self:
+        if (cells := self.having(options)).empty:
+            raise InputError(f"{self.source} has no runs with {describe(options)}")
+        return replace(self, runs=self.runs[self.runs["cell"].isin(cells)])
+
+    def with_options(self, rows: pd.DataFrame, options: list[str]) -> pd.DataFrame:
+        """`rows` for users: with the options of each row's `cell` in front, in place of it."""
+        front = self._options.loc[rows["cell"], options].set_axis(rows.index)
+        front = front.rename(columns=lambda name: f"option_{name}" if name in rows else name)
+        return front.join(rows.drop(columns="cell"))
 
 
-def read_study(folder: Path, last: int = 1, where: Settings | None = None) -> Study:
-    """Read a folder of runs, keeping the cells that have the options in `where`."""
+def read_study(source: Path, last: int = 1) -> Study:
+    """The runs in a folder, or in a file like a report's runs.csv."""
     if not isinstance(last, int) or last < 1:
         raise InputError(f"--last must be at least 1, not {last}")
-    manifest, warning = find_runs(folder)
-    names = distinct(name for run in manifest.runs for name in run.options)
-    groups: dict[tuple[str, ...], list[Result]] = {}
-    for run in manifest.runs:
-        result = read_result(run, last)
-        # Format 1 sweeps left out an option that was false, so such a run had its default.
-        resolved = result.config.get("options", {})
-        options = {k: resolved.get(k, v) if v is False else v for k, v in run.options.items()}
-        groups.setdefault(tuple(as_text(options.get(name)) for name in names), []).append(result)
-    cells = [Cell(dict(zip(names, key, strict=True)), results) for key, results in groups.items()]
-    _fill_in_defaults(cells)
-    cells, apart = _separate_unlike(cells, manifest.accepted)
-    cells = [cell for cell in cells if (where or {}).items() <= cell.options.items()]
-    if not cells:
-        having = f" with {describe(where)}" if where else ""
-        raise InputError(f"{folder} has no runs{having}")
-    fixed = {
-        name: value
-        for name, value in cells[0].options.items()
-        if all(cell.options[name] == value for cell in cells)
-    }
-    cells = [
-        Cell({k: v for k, v in cell.options.items() if k not in fixed}, _once_each(cell.results))
-        for cell in cells
+    if source.is_file():
+        if last > 1:
+            raise InputError(f"--last needs the runs' logs, and {source} has only final values")
+        study = make_study(source, "", read_runs_csv(source))
+        if len(repeated := study.runs[study.runs["reason"].str.startswith(_REPEATS)]):
+            raise InputError(
+                f"{source} has seed {repeated['seed'].iloc[0]} twice with the same options: put a"
+                " column that tells those rows apart to the left of seed"
+            )
+        return study
+    manifest, problem = find_runs(source)
+    runs = pd.DataFrame([read_run(run, last) for run in manifest.runs])
+    notes = [f"{problem}."] if problem else []
+    return replace(make_study(source, manifest.game, runs, manifest.accepted, notes), last=last)
+
+
+_REPEATS = "the same options and seed as "
+
+
+def make_study(
+    source: Path,
+    game: str,
+    runs: pd.DataFrame,
+    accepted: Accepted | None = None,
+    notes: list[str] | None = None,
+) -> Study:
+    """Group rows into cells. Each row needs its `options` and `seed`, and may have the rest."""
+    runs = runs.reindex(columns=distinct([*RUN_COLUMNS, *runs])).astype({"dataset": object})
+    for name, absent in {"state": "finished", "reason": "", "folder": ""}.items():
+        runs[name] = runs[name].astype(object).fillna(absent)
+    runs["config"] = [config if isinstance(config, dict) else {} for config in runs["config"]]
+
+    options, shared = full_options(runs, accepted or {})
+    runs["options"] = [dict(zip(options, row, strict=True)) for row in options.to_numpy()]
+    runs["cell"] = cell_numbers(options)
+    runs["warnings"] = [
+        [*(notes or []), *shared, *(own if isinstance(own, list) else [])]
+        for own in runs["warnings"]
     ]
-    notes = [f"{warning}."] if warning else []
-    if apart := [name for name in apart if name not in fixed]:
-        notes.append(f"Runs that were asked for alike differ in {', '.join(apart)}, and are apart.")
-    if edited := list(manifest.accepted):
-        notes.append(f"Runs are pooled across accepted changes of {' and '.join(edited)}.")
-    finished = [result for cell in cells for result in cell.finished]
-    if versions := other_versions(finished):
-        notes.append(f"The runs used several versions: {'; '.join(versions)}.")
-    if visions := other_visions(finished):
-        notes.append(
-            "Runs that should share one pretrained vision have several, as happens when each "
-            f"machine pretrains its own: {'; '.join(visions)}."
-        )
-    return Study(folder, manifest.game, fixed, cells, last, notes)
+    runs["dataset"] = _dataset_names(runs, options)
+
+    # A copy of a run's folder, or a run that was trained twice, is not another seed.
+    same = runs[runs["state"] == "finished"].groupby(["cell", "seed"])["folder"]
+    originals = same.transform("first")[same.cumcount() > 0]
+    runs.loc[originals.index, "state"] = "duplicate"
+    runs.loc[originals.index, "reason"] = _REPEATS + originals
+    results = [*runs.columns.difference(RUN_COLUMNS), "curves", "transmission"]
+    runs[results] = runs[results].where(runs["state"] == "finished")
+    return Study(source, game, runs)
 
 
-def _fill_in_defaults(cells: list[Cell]) -> None:
-    """Cells from before an option joined the sweep ran with its default, which they recorded."""
-    for cell in list(cells):
-        filled = {
-            name: cell.recorded.get(name, value) if value == DEFAULT else value
-            for name, value in cell.options.items()
-        }
-        if filled == cell.options:
-            continue
-        twin = next((other for other in cells if other.options == filled), None)
-        if twin is None:
-            cell.options = filled
-        elif {r.seed for r in cell.results}.isdisjoint(r.seed for r in twin.results):
-            twin.results += cell.results  # A seed in both would count one run twice.
-            cells.remove(cell)
+def _dataset_names(runs: pd.DataFrame, options: pd.DataFrame) -> pd.Series:
+    """Runs that haven't started and stock EGG games record no name, so they get the best known."""
+    recorded = runs["dataset"].where(runs["dataset"] != "")
+    names = recorded.fillna(recorded.groupby(runs["cell"]).transform("first"))
+    if "dataset" in options:
+        names = names.fillna(options["dataset"].where(options["dataset"] != NOT_USED))
+    known = recorded.dropna().unique()
+    return names.fillna("not started" if len(known) > 1 else min(known, default="the game's own"))
 
 
-def _separate_unlike(cells: list[Cell], accepted: Accepted) -> tuple[list[Cell], list[str]]:
-    """Whatever differs among a cell's finished runs becomes an option. Also returns its names."""
-    records = {r: used(r, accepted) for cell in cells for r in cell.finished}
-    names = distinct(
-        name
-        for cell in cells
-        for name in differing(cell.finished, [records[result] for result in cell.finished])
-    )
-    separated = []
-    for cell in cells:
-        groups: dict[tuple[str, ...], list[Result]] = {}
-        # A run with no result yet is counted with the newest that has one.
-        newest = records[cell.finished[-1]] if cell.finished else {}
-        for result in cell.results:
-            record = records.get(result, newest)
-            key = tuple(as_text(record.get(name, cell.options.get(name))) for name in names)
-            groups.setdefault(key, []).append(result)
-        for key, results in groups.items():
-            separated.append(Cell(cell.options | dict(zip(names, key, strict=True)), results))
-    return separated, names
+def load_results(folder: str | PathLike[str], per: str = "run", last: int = 1) -> pd.DataFrame:
+    """The runs of a sweep, of one run's folder, of any folder that holds runs, or of a runs.csv.
 
-
-def _once_each(results: list[Result]) -> list[Result]:
-    """A copy of a run's folder, or a run made twice, is no new seed."""
-    first: dict[int, Result] = {}
-    for result in results:
-        if result.state == "finished" and first.setdefault(result.seed, result) is not result:
-            result.state, result.reason = "failed", f"it repeats {first[result.seed].folder}"
-            result.final, result.curves, result.transmission = {}, {}, {}
+    Args:
+        per: "run" gives a row for each run with its final metrics, which are NaN unless its
+            `state` is "finished". "validation" gives a row for each validation of a finished run.
+        last: A run's final value is the mean of its last so many validations.
+    """
+    if per not in ("run", "validation"):
+        raise InputError(f"per must be 'run' or 'validation', not {per!r}")
+    study = read_study(Path(folder).expanduser(), last)
+    for note in study.notes:
+        warnings.warn(note, stacklevel=2)
+    runs = study.runs.assign(warnings=study.runs["warnings"].map(BETWEEN_WARNINGS.join))
+    if per == "run":
+        values = runs[["state", "reason", *study.metrics]]
+    else:
+        values = all_curves(runs, "curves").droplevel("step")
+        steps = ["epoch", *values.columns.intersection(["updates"])]
+        values = values.reindex(columns=[*steps, *study.metrics])
+    rows = runs[["cell", "seed"]].join(values, how="right")
+    rows = rows.join(runs[["dataset", "folder", "warnings"]]).reset_index(drop=True)
+    options = [*study.swept, *study.fixed]
+    results = study.with_options(rows, options)
+    for name in results.columns[: len(options)]:
+        results[name] = results[name].map({text: parse_value(text) for text in set(results[name])})
     return results
+
+
+def all_curves(runs: pd.DataFrame, column: str) -> pd.DataFrame:
+    """The runs' "curves" or "transmission" in one DataFrame, indexed by run and step."""
+    if frames := dict(runs[column].dropna()):
+        return pd.concat(frames, names=["run", "step"])
+    return pd.DataFrame(index=pd.MultiIndex.from_tuples([], names=["run", "step"]))

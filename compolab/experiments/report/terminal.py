@@ -1,4 +1,4 @@
-"""A report's first table, fitted to the terminal."""
+"""A report's first table and its warnings, fitted to the terminal."""
 
 import sys
 from pathlib import Path
@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from compolab.errors import printable
 from compolab.experiments.report.document import Document, Entry, Table
 
 PIPED_WIDTH = 120
@@ -21,15 +22,15 @@ def show(document: Document, page: Path) -> None:
     if not console.is_terminal:
         console.width = PIPED_WIDTH
     for table in document.tables[:1]:
-        console.print(document.caption(table))
-        for columns in _parts(table, console.width):
+        console.print(printable(document.caption(table)))
+        for columns in _split(table, console.width):
             console.print(_rich(table, columns))
-    for line in (*document.warnings, f"Wrote {page}"):
-        console.print(line, soft_wrap=True)
+    for line in (*(f"warning: {text}" for text in document.warnings), f"Wrote {page}"):
+        console.print(printable(line), soft_wrap=True)
 
 
-def _parts(table: Table, width: int) -> list[list[int]]:
-    """Numbers never wrap, so those that don't fit go in another table, after the same words."""
+def _split(table: Table, width: int) -> list[list[int]]:
+    """The columns of each part. Numbers never wrap: those that don't fit go in the next part."""
     words = list(range(table.text_columns))
     room = width + _GAP - 2 - sum(min(_width(table, i), _WIDEST_WORDS) + _GAP for i in words)
     parts: list[list[int]] = [[]]
@@ -41,24 +42,23 @@ def _parts(table: Table, width: int) -> list[list[int]]:
 
 
 def _width(table: Table, column: int) -> int:
-    lines = (line for row in table.rows for line in _lines(row[column]))
+    lines = (line for row in table.rows for line in (row[column].text, *row[column].details))
     return max(map(cell_len, (*table.header[column].split(), *lines, "")))
-
-
-def _lines(entry: Entry) -> list[str]:
-    return [entry.text, *entry.detail.replace("] ", "]\n").splitlines()]
 
 
 def _rich(table: Table, columns: list[int]) -> RichTable:
     shown = RichTable(box=box.SIMPLE_HEAD, pad_edge=False)
     for i in columns:
+        heading = Text(printable(table.header[i]))
         if i < table.text_columns:
-            shown.add_column(Text(table.header[i]), overflow="fold")
+            shown.add_column(heading, overflow="fold")
         else:
-            shown.add_column(Text(table.header[i]), justify="right", width=_width(table, i))
+            shown.add_column(heading, justify="right", width=_width(table, i))
     for row in table.rows:
-        entries = (_lines(row[i]) for i in columns)
-        shown.add_row(
-            *(Text.assemble(a, *((f"\n{b}", "dim") for b in rest)) for a, *rest in entries)
-        )
+        shown.add_row(*(_text(row[i]) for i in columns))
     return shown
+
+
+def _text(entry: Entry) -> Text:
+    details = ((f"\n{printable(detail)}", "dim") for detail in entry.details)
+    return Text.assemble((printable(entry.text), "bold" if entry.emphasis else ""), *details)

@@ -4,19 +4,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-import numpy as np
+import pandas as pd
 
 from compolab.errors import InputError
+from compolab.experiments import statistics
 from compolab.experiments.report import labels
-from compolab.experiments.report.results import Result
-from compolab.experiments.report.study import Cell, Settings, Study, as_number, distinct
-from compolab.experiments.statistics import Estimate, mean_interval, mean_of_best, paired_difference
+from compolab.experiments.report.cells import cell_numbers
+from compolab.experiments.report.settings import NOT_USED, Settings, distinct, is_number
+from compolab.experiments.report.study import Study
 
 TREATMENTS = ("noise", "ct")
 LEADING = 5
-# These fill the places that a game's headline leaves.
 USUAL_METRICS = ("topsim", "posdis", "context_independence", "conflict_count")
-WIDTHS = (2.5, 20)
+"""These fill up the `LEADING` places."""
+NARROWEST, WIDEST = 2.5, 20
 
 
 @dataclass(frozen=True)
@@ -31,41 +32,26 @@ class Look:
     font: str | None = None
 
     def __post_init__(self) -> None:
-        if self.width is not None and not WIDTHS[0] <= self.width <= WIDTHS[1]:
-            raise InputError(
-                f"--width is in inches, {WIDTHS[0]} to {WIDTHS[1]}, not {self.width:g}"
-            )
+        if self.width is not None and not NARROWEST <= self.width <= WIDEST:
+            raise InputError(f"--width must be {NARROWEST} to {WIDEST} inches, not {self.width:g}")
 
 
-@dataclass(eq=False)
-class Series:
-    """The cells that differ only along the x axis, by level."""
-
-    options: Settings
-    cells: dict[str, Cell]
-    label: str
-
-    @property
-    def finished(self) -> list[Result]:
-        return [result for cell in self.cells.values() for result in cell.finished]
-
-    def values(self, metric: str) -> np.ndarray:
-        return np.concatenate([cell.values(metric) for cell in self.cells.values()])
-
-
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class View:
+    """A level is a value of the option `x`. A series is the cells that differ only in level."""
+
     study: Study
     x: str
     """Empty if nothing was swept."""
     metrics: list[str]
+    """Those that lead."""
+    metrics_were_chosen: bool
     accuracy: str
     compositionality: str
     baseline: Settings
     """A cell's baseline has these values, and the cell's own for the other options."""
     best_three: bool
     look: Look
-    _means: dict[tuple[Cell, str], Estimate] = field(default_factory=dict, init=False, repr=False)
 
     def label(self, name: str, capital: bool = True) -> str:
         """Of a metric, an option or an attribute."""
@@ -74,63 +60,93 @@ class View:
     def value_label(self, value: str) -> str:
         return self.look.labels.get(value, value)
 
-    def describe(self, options: Settings) -> str:
-        pairs = options.items()
+    def describe(self, options: Mapping[str, str]) -> str:
+        pairs = [(name, value) for name, value in options.items() if value != NOT_USED]
         return ", ".join(f"{self.label(k, capital=False)} {self.value_label(v)}" for k, v in pairs)
 
-    @cached_property
+    def describe_series(self, runs: pd.DataFrame) -> str:
+        return self.describe(self.cells.loc[runs["cell"].iloc[0]].drop(self.x, errors="ignore"))
+
+    @property
+    def other_metrics(self) -> list[str]:
+        return [name for name in self.study.metrics if name not in self.metrics]
+
+    @property
     def generalisation(self) -> str:
-        """The accuracy on what is newest to the agents: held-out combinations, or the test set."""
+        """The accuracy on held-out combinations, or without those on the test set."""
         zero_shot = f"zero_shot_{self.accuracy}"
-        return zero_shot if self.defined(zero_shot) else self.accuracy
+        return zero_shot if zero_shot in self.study.defined else self.accuracy
 
     @cached_property
     def levels(self) -> list[str]:
         return self.study.levels(self.x) if self.x else [""]
 
     @cached_property
-    def series(self) -> list[Series]:
-        found: dict[tuple[str, ...], Series] = {}
-        for cell in self.study.cells:
-            others = {name: value for name, value in cell.options.items() if name != self.x}
-            empty = Series(others, {}, self.describe(others))
-            series = found.setdefault(tuple(others.values()), empty)
-            series.cells[cell.options.get(self.x, "")] = cell
-        for series in found.values():
-            series.cells = {at: series.cells[at] for at in self.levels if at in series.cells}
-        return list(found.values())
+    def _places(self) -> pd.DataFrame:
+        """Each cell's series and level, sorted by them."""
+        cells = self.study.cells
+        series = cell_numbers(cells.drop(columns=self.x, errors="ignore"))
+        places = pd.DataFrame({"series": series, "level": cells.get(self.x, "")})
+        rank = places["level"].map(self.levels.index)
+        return places.assign(rank=rank).sort_values(["series", "rank"]).drop(columns="rank")
 
     @cached_property
-    def cells(self) -> list[Cell]:
-        return [cell for series in self.series for cell in series.cells.values()]
-
-    @property
-    def other_metrics(self) -> list[str]:
-        return [name for name in self.study.metrics if name not in self.metrics]
+    def cells(self) -> pd.DataFrame:
+        """`study.cells`, in the order shown."""
+        return self.study.cells.loc[self._places.index]
 
     @cached_property
-    def _by_options(self) -> dict[tuple[str, ...], Cell]:
-        return {tuple(cell.options.values()): cell for cell in self.cells}
+    def runs(self) -> pd.DataFrame:
+        """`study.runs` in the order of `cells`, with each one's `series` and `level`."""
+        runs = self.study.runs.drop(columns=["series", "level"]).join(self._places, on="cell")
+        return runs.sort_values("cell", key=self.cells.index.get_indexer, kind="stable")
 
-    def baseline_of(self, cell: Cell) -> Cell | None:
-        return self._by_options.get(tuple((cell.options | self.baseline).values()))
+    @cached_property
+    def finished(self) -> pd.DataFrame:
+        return self.runs[self.runs["state"] == "finished"]
 
-    def defined(self, metric: str) -> bool:
-        return not np.isnan(self.study.values(metric)).all()
+    @cached_property
+    def baselines(self) -> pd.Series:
+        """For each cell that has a baseline, that cell. A baseline is its own."""
+        others = self.cells.drop(columns=list(self.baseline))
+        found = pd.Series(-1, others.index)
+        for cell in self.study.having(self.baseline):
+            # The baseline's channel may lack a parameter that another channel's cells vary.
+            its = others.loc[cell][others.loc[cell] != NOT_USED]
+            found[(others[its.index] == its).all(axis=1)] = cell
+        return found[found >= 0]
 
-    def mean(self, cell: Cell, metric: str) -> Estimate:
-        if (cell, metric) not in self._means:
-            self._means[cell, metric] = mean_interval(cell.values(metric))
-        return self._means[cell, metric]
+    def by_seed(self, metric: str) -> pd.DataFrame:
+        """The metric's values, with a row for each cell and a column for each seed."""
+        values = self.finished.set_index(["cell", "seed"]).reindex(columns=[metric])[metric]
+        return values.unstack().reindex(self.cells.index)
 
-    def difference(self, cell: Cell, metric: str) -> Estimate:
-        baseline = self.baseline_of(cell)
-        if baseline is None or baseline is cell:
-            return Estimate(np.nan)
-        return paired_difference(cell.by_seed(metric), baseline.by_seed(metric))
+    def means_of(self, metric: str) -> pd.DataFrame:
+        """An `Estimate` for each cell, and the mean of its three most accurate seeds if asked."""
+        values = self.by_seed(metric)
+        means = statistics.mean_intervals(values, labels.value_range(metric))
+        if self.best_three:
+            scores = self.by_seed(self.accuracy).to_numpy()
+            means["best_three"] = list(map(statistics.mean_of_best, values.to_numpy(), scores))
+        return means
 
-    def mean_of_best(self, cell: Cell, metric: str) -> float:
-        return mean_of_best(cell.values(metric), cell.values(self.accuracy))
+    @cached_property
+    def means(self) -> pd.DataFrame:
+        """`means_of` every metric, indexed by metric and cell."""
+        return pd.concat({name: self.means_of(name) for name in self.study.metrics})
+
+    @cached_property
+    def differences(self) -> pd.DataFrame:
+        """Like `means`, for the difference from the baseline.
+
+        `p_holm` is corrected for all comparisons in the leading metrics, or else in the others.
+        """
+        values = pd.concat({name: self.by_seed(name) for name in self.study.metrics})
+        baselines = self.baselines[self.baselines != self.baselines.index].reindex(self.cells.index)
+        control = values.reindex(pd.MultiIndex.from_product([self.study.metrics, baselines]))
+        found = statistics.differences(values, control.set_axis(values.index))
+        leads = found.index.isin(self.metrics, level=0)
+        return found.assign(p_holm=found["p"].groupby(leads).transform(statistics.holm))
 
 
 def choose_view(
@@ -148,31 +164,27 @@ def choose_view(
     _check("--baseline", list(baseline or {}), study.swept, "swept option")
     for name, value in (baseline or {}).items():
         _check("--baseline", [value], study.levels(name), f"value of {name}")
+    look = look or Look()
+    headline = distinct(name for c in study.runs["config"] for name in c.get("headline", ()))
     if study.metrics:
         _check("--metrics", metrics or [], study.metrics, "metric")
         _check("--accuracy", [accuracy], study.metrics, "metric")
         _check("--compositionality", [compositionality], study.metrics, "metric")
-    look = look or Look()
-    _check_labels(study, look.labels)
-    view = View(
+        _check_labels(study, look.labels)
+    accuracy = accuracy or next(iter(headline), "acc")
+    if best_three and study.metrics and accuracy not in study.metrics:
+        raise InputError(f"--best_three ranks by {accuracy}, which no run logs: set --accuracy")
+    return View(
         study,
         x or _default_x(study),
-        distinct(metrics or []),
-        accuracy or next(iter(study.headline), "acc"),
+        distinct(metrics or _default_metrics(study, headline or [accuracy], accuracy)),
+        bool(metrics),
+        accuracy,
         compositionality or "topsim",
         baseline or _default_baseline(study),
         best_three,
         look,
     )
-    if not view.metrics:
-        leading = study.headline or [view.accuracy]
-        preferred = [view.generalisation, *leading, *USUAL_METRICS, *study.metrics]
-        view.metrics = list(filter(view.defined, distinct(preferred)))[:LEADING]
-    if best_three and study.metrics and view.accuracy not in study.metrics:
-        raise InputError(
-            f"--best_three ranks by {view.accuracy}, which no run logs: set --accuracy"
-        )
-    return view
 
 
 def _check(flag: str, given: Sequence[str | None], known: list[str], kind: str) -> None:
@@ -184,26 +196,34 @@ def _check(flag: str, given: Sequence[str | None], known: list[str], kind: str) 
 
 def _check_labels(study: Study, renamed: Mapping[str, str]) -> None:
     names = [*study.metrics, *study.swept]
-    known = {*names, *study.fixed}
-    for cell in study.cells:
-        known.update(cell.options.values())
-        for attribute, values in cell.config.get("attributes", {}).items():
+    known = {*names, *study.fixed, *study.cells.to_numpy().flat}
+    for config in study.finished.drop_duplicates("cell")["config"]:
+        for attribute, values in config.get("attributes", {}).items():
             known.update((attribute, *values))
-    if unknown := [name for name in renamed if name not in known and study.metrics]:
+    if unknown := [name for name in renamed if name not in known]:
         raise InputError(
             f"--labels: {unknown[0]!r} is not a metric, option, attribute or value here; "
             f"there are {', '.join(names)}"
         )
 
 
+def _default_metrics(study: Study, headline: list[str], accuracy: str) -> list[str]:
+    """Zero-shot accuracies, the game's headline, the usual ones, and those that the user added."""
+    zero_shot = [f"zero_shot_{name}" for name in (accuracy, "acc_all", "acc_near")]
+    first = [name for name in distinct([*zero_shot, *headline]) if name in study.defined]
+    added = [n for n in study.defined if not labels.is_ours(n) and not n.startswith("train_")]
+    usual = [name for name in (*USUAL_METRICS, *study.defined) if name in study.defined]
+    return distinct([*first, *usual])[: max(len(first), LEADING)] + added
+
+
 def _default_x(study: Study) -> str:
     def merit(name: str) -> tuple[bool, bool, int]:
         levels = study.levels(name)
-        return name in TREATMENTS, None not in map(as_number, levels), len(levels)
+        return name in TREATMENTS, all(map(is_number, levels)), len(levels)
 
     return max(study.swept, key=merit, default="")
 
 
 def _default_baseline(study: Study) -> Settings:
     least = {name: study.levels(name)[0] for name in study.swept if name in TREATMENTS}
-    return least or study.cells[0].options
+    return least or dict(study.cells.iloc[0])

@@ -4,7 +4,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from compolab.experiments.report.study import as_text
+from compolab.experiments.report.settings import as_settings
 from compolab.experiments.reproduce import SCALES, noise, pressure, workshop
 from compolab.experiments.reproduce.experiment import Experiment
 
@@ -14,9 +14,9 @@ EXPERIMENTS = {
 
 
 def cost(experiment: Experiment, scale: str) -> tuple[int, float]:
-    """The runs, and the updates of all of them together."""
+    """The number of runs, and their total number of updates."""
     cells, seeds = experiment.grid(scale), len(experiment.seeds(scale))
-    lengths = (experiment.paper.length({k: as_text(v) for k, v in c.items()}) for c in cells)
+    lengths = (experiment.paper.length(as_settings(cell)) for cell in cells)
     return len(cells) * seeds, sum(lengths) * seeds
 
 

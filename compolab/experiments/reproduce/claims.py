@@ -1,53 +1,50 @@
-"""What the papers claim, and the rule that judges a claim by our interval."""
+"""What the papers claim, and the rule that judges a claim by our runs."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any
 
-from compolab.experiments.report.study import Cell, Settings, describe
+import pandas as pd
+
+from compolab.experiments.report.settings import Settings, describe
 from compolab.experiments.report.tables import correlation_above
 from compolab.experiments.report.view import View
-from compolab.experiments.statistics import Estimate, paired_difference
+from compolab.experiments.statistics import ALPHA, Estimate, as_estimates, differences, holm
 
 FEWEST_SEEDS = 5
 RULE = (
-    "A claim of an effect held if our 95% interval lies wholly on the claimed side of 0. Otherwise"
-    " it failed if the interval also rules out half the published effect. A claim of no effect"
-    " held if the interval lies within its margin, and failed if it lies wholly outside. Anything"
-    f" else is undecided, and so is any claim with under {FEWEST_SEEDS} seeds. Differences are"
-    " paired by seed, over all seeds, with no correction for the number of claims."
+    f"A claim of an effect held if our effect has the claimed sign and p < {ALPHA}, after Holm's"
+    " correction for all such claims. Otherwise it failed if our 95% interval rules out half the"
+    " published effect. A claim of no effect held if the interval lies within its margin, and"
+    " failed if it lies wholly outside. Anything else is undecided, and so is any claim with under"
+    f" {FEWEST_SEEDS} seeds. Differences are over all seeds, with paired t-tests and t intervals."
 )
 
-Verdict = Literal["held", "failed", "undecided"]
 
+def judge(ours: Estimate, published: float, margin: float = 0) -> str:
+    """Apply `RULE`, where `ours.p` is already corrected.
 
-def judge(ours: Estimate, published: float, margin: float = 0) -> Verdict:
-    """`RULE`. With a `margin` the claim is of no effect. With nothing published, of a rise."""
-    if ours.n < FEWEST_SEEDS or math.isnan(ours.low):
+    With a `margin`, the claim is that there is no effect. If `published` is NaN, it is of a rise.
+    """
+    if ours.n < FEWEST_SEEDS or math.isnan(ours.value):
         return "undecided"
+    # If all seeds agree exactly, there is no interval.
+    low, high = (ours.value,) * 2 if math.isnan(ours.low) else (ours.low, ours.high)
     if margin:
-        if -margin <= ours.low and ours.high <= margin:
+        if -margin <= low and high <= margin:
             return "held"
-        return "failed" if ours.low > margin or ours.high < -margin else "undecided"
-    low, high = (-ours.high, -ours.low) if published < 0 else (ours.low, ours.high)
-    if low > 0:
+        return "failed" if low > margin or high < -margin else "undecided"
+    sign = -1 if published < 0 else 1
+    if ours.p < ALPHA and sign * ours.value > 0:
         return "held"
     half = 0 if math.isnan(published) else abs(published) / 2
-    return "failed" if high < half else "undecided"
-
-
-class Finding(NamedTuple):
-    claim: str
-    measure: str
-    published: float
-    ours: Estimate
-    verdict: Verdict
+    return "failed" if max(sign * low, sign * high) < half else "undecided"
 
 
 @dataclass(frozen=True)
 class Difference:
-    """A metric in the `treated` cell, less that in the cell that differs from it by `control`."""
+    """A metric in the `treated` cell, minus that in the cell that differs from it by `control`."""
 
     text: str
     metric: str
@@ -62,38 +59,31 @@ class Difference:
     def cells(self) -> list[Settings]:
         return [self.treated | self.control, self.treated]
 
-    def findings(self, view: View) -> Iterator[Finding]:
-        """One for each cell that fits: a user may sweep more options than the paper did."""
-        study = view.study
+    def estimates(self, view: View) -> Iterator[tuple[str, Estimate]]:
+        """What was measured, and its value. A user who sweeps more options gets several."""
         pairs = [
             (cell, control)
-            for cell in study.having(self.treated)
-            for control in study.having(cell.options | self.control)
+            for cell in view.study.having(self.treated)
+            for control in view.study.having(dict(view.cells.loc[cell]) | self.control)
         ]
-        for cell, control in pairs:
-            ours = paired_difference(self._matching(cell, control), control.by_seed(self.metric))
-            yield self._finding(ours, cell.options)
         if not pairs:
-            yield self._finding(Estimate(math.nan), {})
+            yield self._measure({}), Estimate(math.nan)
+        for cell, control in pairs:
+            values = view.by_seed(self.metric)
+            for metric, tolerance in self.matched.items():
+                other = view.by_seed(metric)
+                values = values.loc[:, (other.loc[cell] - other.loc[control]).abs() <= tolerance]
+            found = differences(values.loc[[cell]], values.loc[[control]].set_axis([cell]))
+            yield self._measure(dict(view.cells.loc[cell])), as_estimates(found)[cell]
 
-    def _matching(self, cell: Cell, control: Cell) -> dict[int, float]:
-        values = cell.by_seed(self.metric)
-        for metric, tolerance in self.matched.items():
-            ours, theirs = cell.by_seed(metric), control.by_seed(metric)
-            close = {s for s in ours if abs(ours[s] - theirs.get(s, math.nan)) <= tolerance}
-            values = {seed: value for seed, value in values.items() if seed in close}
-        return values
-
-    def _finding(self, ours: Estimate, swept: Settings) -> Finding:
+    def _measure(self, swept: Settings) -> str:
         changed = {name: self.treated[name] for name in self.control}
         measure = f"{self.metric}, {describe(changed)} against {describe(self.control)}"
         if others := {name: value for name, value in swept.items() if name not in self.treated}:
             measure += f", with {describe(others)}"
         for metric, tolerance in self.matched.items():
             measure += f", where {metric} agrees within {tolerance}"
-        measure += f", margin ±{self.margin}" if self.margin else ""
-        verdict = judge(ours, self.published, self.margin)
-        return Finding(self.text, measure, self.published, ours, verdict)
+        return measure + (f", margin ±{self.margin}" if self.margin else "")
 
 
 @dataclass(frozen=True)
@@ -104,18 +94,18 @@ class Correlation:
     among: Settings
     threshold: float
     published: float
+    margin: float = 0
 
     @property
     def cells(self) -> list[Settings]:
         return [self.among]
 
-    def findings(self, view: View) -> Iterator[Finding]:
-        ours = correlation_without_pressure(view, self.among, self.threshold)
+    def estimates(self, view: View) -> Iterator[tuple[str, Estimate]]:
         measure = (
             f"Spearman's ρ of {view.accuracy} and {view.compositionality}, at ct 0,"
             f" where train_{view.accuracy} ≥ {self.threshold}"
         )
-        yield Finding(self.text, measure, self.published, ours, judge(ours, self.published))
+        yield measure, correlation_without_pressure(view, self.among, self.threshold)
 
 
 def correlation_without_pressure(view: View, among: Settings, threshold: float) -> Estimate:
@@ -123,3 +113,15 @@ def correlation_without_pressure(view: View, among: Settings, threshold: float) 
 
 
 Claim = Difference | Correlation
+
+
+def judge_all(claims: Sequence[Claim], view: View) -> pd.DataFrame:
+    """A row for each test of a claim, with its `verdict` and the fields of our `Estimate`."""
+    tests = [(claim, *found) for claim in claims for found in claim.estimates(view)]
+    corrected = holm([math.nan if claim.margin else ours.p for claim, _, ours in tests])
+    rows: list[dict[str, Any]] = []
+    for (claim, measure, ours), p in zip(tests, corrected, strict=True):
+        verdict = judge(ours._replace(p=p), claim.published, claim.margin)
+        row = {"claim": claim.text, "measure": measure, "verdict": verdict}
+        rows.append(row | {"published": claim.published, **ours._asdict(), "p_holm": p})
+    return pd.DataFrame(rows)

@@ -10,11 +10,9 @@ from typing import TYPE_CHECKING
 from compolab.errors import InputError, Parser
 from compolab.experiments.reproduce import SCALES
 from compolab.experiments.reproduce.methods import command as methods
-from compolab.experiments.reproduce.transmission import transmit
 from compolab.experiments.sweep.command import add_execution_flags, execution_from
 from compolab.experiments.sweep.grid import Grid, parse_flags
 from compolab.experiments.sweep.launch import run_sweep
-from compolab.experiments.sweep.manifest import read_manifest
 
 if TYPE_CHECKING:
     from compolab.experiments.reproduce.experiment import Experiment
@@ -27,7 +25,9 @@ def main(params: Sequence[str]) -> None:
     if args.last < 1:
         raise InputError(f"--last must be at least 1, not {args.last}")
     if not args.list and (args.name is None or args.name != params[0]):
-        raise InputError("NAME comes first: compolab reproduce --list shows the names")
+        raise InputError(
+            "give the experiment's name first: compolab reproduce --list shows the names"
+        )
     overrides = parse_flags(game_flags)
     folder = (args.out_dir or Path("runs") / f"{args.name}_{args.scale}").expanduser()
     if args.report_only and (overrides or args.seeds or args.dry_run):
@@ -56,7 +56,7 @@ def _parser() -> Parser:
     parser = Parser(
         prog="compolab reproduce",
         usage="compolab reproduce NAME [--scale SCALE] [--OPTION VALUE [VALUE ...]]...",
-        description="Run a published experiment and set it beside the paper's figures. "
+        description="Run a published experiment and compare it with the paper's figures. "
         "Any option of the game, such as --dataset or --noise, replaces the experiment's.",
     )
     add = parser.add_argument
@@ -78,5 +78,7 @@ def _train(experiment: Experiment, args: argparse.Namespace, overrides: Grid, fo
     failed = run_sweep(experiment.paper.game, cells, seeds, folder, execution_from(args))
     if not experiment.transmission or args.dry_run:
         return not failed
+    from compolab.experiments.reproduce.transmission import transmit
+
     flags = ["--updates=40"] if args.scale == "smoke" else []
-    return transmit(read_manifest(folder).runs, flags) and not failed
+    return transmit(folder, flags) and not failed

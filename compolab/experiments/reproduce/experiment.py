@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from compolab.experiments.report.study import Settings
+from compolab.experiments.report.settings import Settings
 from compolab.experiments.reproduce.claims import Claim
 from compolab.experiments.reproduce.published import Published
 from compolab.experiments.sweep import grid
@@ -26,9 +26,9 @@ class Paper:
     game: str
     scales: dict[str, Scale]
     settings: Settings
-    """What the paper trained with, to name a run's departures from it."""
+    """What the paper trained with. The report lists where our runs differ."""
     length: Callable[[Settings], float]
-    """A run's updates."""
+    """The number of updates of a run with these settings."""
     best_three: bool
     legend: str
     """What the published values and their bars are."""
@@ -50,13 +50,14 @@ class Experiment:
     correlations: bool = False
     """Whether the published values are correlations across cells."""
     transmission: bool = False
+    """Whether to train new receivers on each run's language."""
     own_scores: Callable[[Path], dict[str, float]] | None = None
-    """From a finished run's folder to the paper's metrics that the game doesn't log."""
+    """Computes, from a finished run's folder, the paper's metrics that the game doesn't log."""
 
     def grid(self, scale: str, overrides: grid.Grid | None = None) -> list[grid.Values]:
         """An override replaces its option in every cell, with each of its values."""
         cells = self.cells
-        if scale == "smoke":  # Just enough to put the first claim to the test.
+        if scale == "smoke":  # Only the cells that the first claim compares.
             wanted = self.claims[0].cells
             cells = [next(c for c in cells if options.items() <= c.items()) for options in wanted]
         base = self.paper.scales[scale].options

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from compolab.experiments.report.study import Settings
+from compolab.experiments.report.settings import Settings
 from compolab.experiments.reproduce.claims import Claim, Correlation, Difference
 from compolab.experiments.reproduce.experiment import Experiment, Paper, Scale, published_difference
 from compolab.experiments.reproduce.published import (
@@ -12,7 +12,7 @@ from compolab.experiments.reproduce.published import (
     pressure_table,
 )
 
-LEAST_EFFECT = 0.02  # A published difference below this is not taken for a claim.
+LEAST_EFFECT = 0.02  # A published difference below this doesn't count as a claim.
 
 
 def _length(options: Settings) -> float:
@@ -65,8 +65,8 @@ def _claim(
 def _best_pressure(table: list[Published]) -> Iterator[Settings]:
     """For each setting, the cell with the best accuracy among those with some pressure."""
     for _, rows in groupby(table, lambda row: _setting(row.options)):
-        pressed = (row for row in rows if row.options["ct"] != "0")
-        yield max(pressed, key=lambda row: row.estimate.value).options
+        with_pressure = (row for row in rows if row.options["ct"] != "0")
+        yield max(with_pressure, key=lambda row: row.estimate.value).options
 
 
 def _pressure_claims(table: list[Published], cells: list[Settings]) -> list[Difference]:
@@ -120,11 +120,11 @@ def _table_4() -> Experiment:
     return _experiment(4, "Pressure and test accuracy", _TABLE_4, "ct", claims)
 
 
-def _with_controls(number: int, option: str, pressed: bool) -> list[Published]:
-    """Tables 5 and 6 are read against Table 4's rows without the regulariser."""
+def _with_controls(number: int, option: str, with_pressure: bool) -> list[Published]:
+    """Tables 5 and 6 take their controls from Table 4."""
     table = pressure_table(number)
     settings = {_setting(row.options) for row in table}
-    best = list(_best_pressure(_TABLE_4)) if pressed else []
+    best = list(_best_pressure(_TABLE_4)) if with_pressure else []
     controls = [
         Published(row.options | {option: "0"}, row.metric, row.estimate)
         for row in _TABLE_4
@@ -134,7 +134,7 @@ def _with_controls(number: int, option: str, pressed: bool) -> list[Published]:
 
 
 def _table_5() -> Experiment:
-    table = _with_controls(5, "dropout", pressed=True)
+    table = _with_controls(5, "dropout", with_pressure=True)
     claims = [
         _claim("Pressure beats dropout", table, row.options, {"ct": "0", "dropout": "0.5"})
         for row in table
@@ -144,7 +144,7 @@ def _table_5() -> Experiment:
 
 
 def _table_6() -> Experiment:
-    table = _with_controls(6, "weight_decay", pressed=False)
+    table = _with_controls(6, "weight_decay", with_pressure=False)
     claims = [
         _claim("Weight decay {moves} test accuracy", table, row.options, {"weight_decay": "0"})
         for row in pressure_table(6)

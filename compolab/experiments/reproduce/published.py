@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 
-from compolab.experiments.report.study import Settings, as_number, as_text
+from compolab.experiments.report.settings import Settings, as_text, is_number
 from compolab.experiments.statistics import Estimate
 
 _NOISE_METRICS = {
@@ -68,7 +68,7 @@ def pressure_correlations() -> list[Published]:
 
 def _options(row: dict[str, str], *others: str) -> Settings:
     return {
-        _FLAGS.get(name, name): text if as_number(text) is None else as_text(float(text))
+        _FLAGS.get(name, name): as_text(float(text)) if is_number(text) else text
         for name, text in row.items()
         if text and name not in others
     }

@@ -2,19 +2,15 @@
 
 import subprocess
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from pathlib import Path
 
-from compolab.experiments.sweep.manifest import SweepRun
-from compolab.files.runs import TRANSMISSION, RunFolder
+from compolab.experiments.report.study import read_study
 
 
-def transmit(runs: Iterable[SweepRun], flags: Sequence[str]) -> bool:
-    """Run `games.transmit` on each finished run that lacks it, and say whether that worked."""
-    waiting = [
-        str(run.folder.resolve())
-        for run in runs
-        if RunFolder(run.folder).status().get("state") == "finished"
-        and not (run.folder / TRANSMISSION).is_file()
-    ]
+def transmit(sweep: Path, flags: Sequence[str]) -> bool:
+    """Run `games.transmit` on each finished run that needs it, and return whether that worked."""
+    runs = read_study(sweep).finished
+    waiting = [str(Path(path).resolve()) for path in runs["folder"][runs["transmission"].isna()]]
     command = [sys.executable, "-m", "games.transmit", *waiting, *flags]
     return not waiting or subprocess.run(command, stdout=subprocess.DEVNULL).returncode == 0

@@ -1,62 +1,70 @@
-"""A reproduction's report: the sweep's own, led by the claims and the published values."""
+"""A reproduction's report: the claims and the published values, and then the sweep's report."""
 
-from collections import Counter, defaultdict
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
+
+import pandas as pd
 
 from compolab.errors import InputError
-from compolab.experiments.report import build
-from compolab.experiments.report.document import Entry, Section, Table
-from compolab.experiments.report.figures.style import house_style
-from compolab.experiments.report.sheets import Field, to_csv
-from compolab.experiments.report.study import Cell, Settings, Study, as_text, distinct, read_study
-from compolab.experiments.report.tables import estimate_entry, number
+from compolab.experiments.report import build, terminal
+from compolab.experiments.report.document import Entry, Part, Table
+from compolab.experiments.report.figures.rendering import house_style, render
+from compolab.experiments.report.settings import distinct
+from compolab.experiments.report.study import Study, read_study
+from compolab.experiments.report.tables import estimate_entries, number
 from compolab.experiments.report.view import View, choose_view
 from compolab.experiments.reproduce import comparison
-from compolab.experiments.reproduce.claims import RULE, Finding
-from compolab.experiments.reproduce.experiment import FIRST_SEED, Experiment
-from compolab.files.writing import write_bytes
+from compolab.experiments.reproduce.claims import RULE, judge_all
+from compolab.experiments.reproduce.departures import departures
+from compolab.experiments.reproduce.experiment import Experiment
+
+_CSV_NAMES = {"value": "ours", "low": "ci_low", "high": "ci_high"}
 
 
 def report(experiment: Experiment, folder: Path, last: int = 1) -> None:
     view = view_of(experiment, read_study(folder, last))
-    findings = [finding for claim in experiment.claims for finding in claim.findings(view)]
-    panels = comparison.compare(experiment, view)
-    differences = departures(experiment, view.study)
-    sections = [Section("Claims", [*_claims_tables(findings, bool(differences)), RULE])]
-    if panels:
+    claims, values = judge_all(experiment.claims, view), comparison.compare(experiment, view)
+    front: dict[str, list[Part]] = {"Claims": [*_claims_tables(claims)]}
+    if not values.empty:
         with house_style():
-            picture = comparison.figure(experiment, view, panels)
-        sections.append(
-            Section("Beside the paper", [picture, *comparison.tables(experiment, panels)])
-        )
+            picture = render(
+                view, "published", partial(comparison.figure, experiment, view, values)
+            )
+        front["Beside the paper"] = [
+            *filter(None, [picture]),
+            *comparison.tables(experiment, values),
+        ]
 
+    tally = ", ".join(f"{sum(claims['verdict'] == v)} {v}" for v in ("held", "failed", "undecided"))
     document = build.compose(view)
-    counts = Counter(finding.verdict for finding in findings)
-    tally = ", ".join(f"{counts[v]} {v}" for v in ("held", "failed", "undecided"))
-    if untested := sum(finding.ours.n == 0 for finding in findings):
-        tally += f" ({untested} for want of runs)"
     document.title = f"{experiment.name}: {experiment.title}"
     document.facts = {"Paper": experiment.paper.citation, "Claims": tally} | document.facts
-    document.warnings[:0] = differences
-    document.sections[:0] = sections
-    out_dir = folder / "report"
-    build.write(view, document, out_dir)
-    write_bytes(out_dir / "claims.csv", _claims_sheet(view, findings).encode())
-    write_bytes(out_dir / "published.csv", comparison.sheet(experiment, view, panels).encode())
-    build.announce(document, out_dir)
+    document.warnings[:0] = departures(experiment, view.study)
+    document.sections = front | document.sections
+
+    values.insert(values.columns.get_loc("published"), "published_dataset", experiment.dataset)
+    warnings = " ".join(document.warnings)
+    files = {"claims.csv": claims, "published.csv": values}
+    for name, rows in files.items():
+        files[name] = rows.rename(columns=_CSV_NAMES).assign(warnings=warnings)
+        files[name].insert(0, "dataset", view.study.dataset)
+    build.write(view, document, folder / "report", files)
+    terminal.show(document, folder / "report" / build.PAGE)
 
 
 def view_of(experiment: Experiment, study: Study) -> View:
     if study.game != experiment.paper.game:
         raise InputError(
-            f"{study.folder} holds runs of {study.game}, and {experiment.name} is about"
+            f"{study.source} holds runs of {study.game}, and {experiment.name} is about"
             f" {experiment.paper.game}: choose another --out_dir"
         )
-    for cell in study.cells:
-        cell.recorded.update(_world(cell))
-        if experiment.own_scores:
-            for result in cell.finished:
-                result.final |= experiment.own_scores(result.folder)
+    runs = study.runs.assign(config=study.runs["config"].map(_with_world_size))
+    if experiment.own_scores:
+        scores = [experiment.own_scores(Path(folder)) for folder in study.finished["folder"]]
+        runs = runs.join(pd.DataFrame(scores, study.finished.index))
+    study = replace(study, runs=runs)
     controls = [name for name in study.swept if name in (experiment.x, "noise", "ct")]
     # The pressure paper's "topological similarity" is the correlation that it trains on.
     own_measure = experiment.correlations and "topo_pearson" in study.metrics
@@ -69,101 +77,28 @@ def view_of(experiment: Experiment, study: Study) -> View:
     )
 
 
-def _world(cell: Cell) -> Settings:
-    """X(V, A), which a run's options leave blank where it took the default."""
-    attributes = cell.config.get("attributes", {})
+def _with_world_size(config: dict[str, Any]) -> dict[str, Any]:
+    """Fill in the options `n_values` and `n_attributes`, which are null if left at the default."""
+    if not (attributes := config.get("attributes")):
+        return config
     counts = distinct(str(len(values)) for values in attributes.values())
-    return {"n_values": ",".join(counts), "n_attributes": str(len(attributes))} if counts else {}
+    world = {"n_values": ",".join(counts), "n_attributes": len(attributes)}
+    return config | {"options": config.get("options", {}) | world}
 
 
-def departures(experiment: Experiment, study: Study) -> list[str]:
-    """How the runs differ from the paper's, judged from what they recorded."""
-    found = []
-    names = {study.dataset_of(cell).removesuffix(" (pretrained vision)") for cell in study.cells}
-    if experiment.dataset and names != {experiment.dataset}:
-        found.append(
-            f"The data is not the paper's: {study.dataset}, in place of {experiment.dataset}."
-        )
-    if not experiment.paper.states_length:
-        found.append("The paper doesn't say how long it trained.")
-    elif lengths := _other_lengths(experiment, study):
-        found.append(f"The length is not the paper's: {'; '.join(lengths)}.")
-    if settings := _other_settings(experiment, study):
-        found.append(f"Settings are not the paper's: {'; '.join(settings)}.")
-    seeds = experiment.paper.scales["paper"].seeds
-    if (fewest := min(len(cell.finished) for cell in study.cells)) < seeds:
-        found.append(f"Finished seeds: as few as {fewest} in a cell, in place of {seeds}.")
-    if any(result.seed < FIRST_SEED for result in study.results):
-        found.append(f"Some seeds are below {FIRST_SEED}, where presets are tuned.")
-    return found
-
-
-def _other_lengths(experiment: Experiment, study: Study) -> list[str]:
-    full = {name: as_text(v) for name, v in experiment.paper.scales["paper"].options.items()}
-    found = []
-    for cell in study.cells:
-        # A run is held to the length of the paper's runs on its world.
-        world = {k: v for k, v in study.settings(cell).items() if k in ("n_values", "n_attributes")}
-        world = world if all(map(str.isdecimal, world.values())) else {}
-        theirs = experiment.paper.length(experiment.cells[0] | world | full)
-        for result in cell.finished:
-            if abs(result.length / theirs - 1) > 0.02:  # Room for rounding an epoch to batches.
-                found.append(f"{result.length:,.0f} updates, in place of {theirs:,.0f}")
-    return distinct(found)
-
-
-def _other_settings(experiment: Experiment, study: Study) -> list[str]:
-    theirs = defaultdict(list)
-    for options in experiment.cells:
-        for name, value in (experiment.paper.settings | options).items():
-            theirs[name].append(value)
-    asked = [name for name in (*study.fixed, *study.swept) if name not in theirs]
-    found = []
-    for name in distinct([*theirs, *asked]):
-        if name in ("dataset", "n_epochs", "updates_per_epoch", *_EXECUTION):
-            continue
-        ours = distinct(study.settings(cell).get(name, "") for cell in study.cells)
-        if other := [value for value in ours if value and value not in theirs[name]]:
-            instead = "" if name == experiment.x else " or ".join(distinct(theirs[name]))
-            found.append(f"{name} {', '.join(other)}" + (f", not {instead}" if instead else ""))
-    return found
-
-
-_EXECUTION = ("engine", "kernel", "threads", "no_cuda", "data_dir")
-
-
-def _claims_tables(findings: list[Finding], departed: bool) -> list[Table]:
+def _claims_tables(claims: pd.DataFrame) -> list[Table]:
     """Claims without runs are folded away, as they can be most of them."""
-    tested = [finding for finding in findings if finding.ours.n]
-    untested = [finding for finding in findings if not finding.ours.n]
-    tables = [_claims_table(group, departed) for group in (tested, untested) if group]
-    if tested and untested:
-        tables[1].folded = f"Undecided for want of runs: {len(untested)} more"
-    return tables
-
-
-def _claims_table(findings: list[Finding], departed: bool) -> Table:
-    rows = [
-        [
-            Entry(finding.claim, f"({finding.measure})"),
-            Entry(
-                finding.verdict, "" if finding.ours.n else "no runs to judge by", finding.verdict
-            ),
-            Entry(number(finding.published, sign="+")),
-            estimate_entry(finding.ours, sign="+"),
-            Entry(str(finding.ours.n)),
+    tables: list[Table] = []
+    for is_untested, rows in claims.groupby(claims["n"] == 0):
+        words = [
+            ("Claim", [Entry(row.claim, [f"({row.measure})"]) for row in rows.itertuples()]),
+            ("Verdict", [Entry(verdict, emphasis=verdict) for verdict in rows["verdict"]]),
         ]
-        for finding in findings
-    ]
-    caption = "The paper's claims, judged by our 95% intervals."
-    caption += " The verdicts are about these runs, which differ from the paper's." * departed
-    return Table(caption, ["claim", "verdict", "published", "ours", "n"], rows, 2)
-
-
-def _claims_sheet(view: View, findings: list[Finding]) -> str:
-    header = "dataset claim measure verdict published ours ci_low ci_high n"
-    rows: list[list[Field]] = [
-        [view.study.dataset, f.claim, f.measure, f.verdict, f.published, *f.ours[:4]]
-        for f in findings
-    ]
-    return to_csv([header.split(), *rows])
+        published = [number(value, sign="+") for value in rows["published"]]
+        numbers = [("Published", published), ("Ours", estimate_entries(rows, sign="+"))]
+        name, caption = "claims", f"The paper's claims, judged by our runs. {RULE}"
+        if is_untested:
+            name, caption = "untested", "Claims that these runs can't test."
+        folded = f"{len(rows)} more claims, which have no runs" if tables else ""
+        tables.append(Table(name, caption, words, [*numbers, ("Runs", rows["n"])], folded))
+    return tables

@@ -1,1 +1,5 @@
-"""The report's figures. Each function draws one, or returns None if the runs lack its data."""
+"""The report's figures. catalog.py lists them.
+
+Each is a function of a `View` and of the finished runs of up to six series. It returns a `Plot`,
+or None if the runs lack what it shows.
+"""

@@ -1,5 +1,6 @@
 """Drawing languages, as grids of sample images with messages coloured by symbol."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
@@ -15,15 +16,15 @@ from matplotlib.textpath import TextPath
 from matplotlib.transforms import Affine2D
 from PIL import Image, ImageOps
 
-from compolab.experiments.report.document import Picture
 from compolab.experiments.report.figures import style
 from compolab.experiments.report.figures.language_grids import MOST_VALUES, Grid
+from compolab.experiments.report.figures.rendering import GREY, INK, Plot, new_figure
 from compolab.experiments.report.view import View
 
 GAP = 0.45
 SAMPLE_PIXELS = 64
 _TAB20 = mpl.colormaps["tab20"](np.r_[0:20:2, 1:20:2])
-_INKS = [style.INK if colour[:3] @ (0.3, 0.59, 0.11) > 0.56 else "white" for colour in _TAB20]
+_INKS = [INK if colour[:3] @ (0.3, 0.59, 0.11) > 0.56 else "white" for colour in _TAB20]
 _VERDICTS: dict[bool, tuple[str, dict[str, Any]]] = {
     True: ("held out, understood", {"color": "#00795a", "linestyle": "-"}),
     False: ("held out, misunderstood", {"color": "#c4161c", "linestyle": (0, (1.6, 1))}),
@@ -42,7 +43,7 @@ def _size(grid: Grid) -> tuple[float, float]:
 
 
 def per_sheet(view: View, grids: Sequence[Grid]) -> int:
-    """As many as fit on a page."""
+    """How many grids fit on a page."""
     columns, _, panel_height = _arrangement(view, grids)
     return columns * max(1, int(9.5 / panel_height))
 
@@ -52,7 +53,7 @@ def _arrangement(view: View, grids: Sequence[Grid]) -> tuple[int, float, float]:
     width, height = (max(sizes) for sizes in zip(*map(_size, grids), strict=True))
     across = view.look.width or style.WIDTH
     fitting = max(1, int(across / min(3.6, max(1.4, 0.3 + 0.11 * width))))
-    columns = -(-len(grids) // -(-len(grids) // fitting))  # As few as need no more rows.
+    columns = math.ceil(len(grids) / math.ceil(len(grids) / fitting))  # Fills the rows evenly.
     natural = max(2.6, 0.6 + 0.16 * width)
     panel = across / columns if view.look.width else min(across / columns, natural)
     titles = max(len(_title(grid, panel).splitlines()) for grid in grids)
@@ -60,13 +61,13 @@ def _arrangement(view: View, grids: Sequence[Grid]) -> tuple[int, float, float]:
     return columns, panel, drawn * height / width + 0.2 + 0.12 * titles
 
 
-def sheet(view: View, grids: Sequence[Grid], name: str) -> Picture:
+def sheet(view: View, grids: Sequence[Grid]) -> Plot:
     columns, panel, panel_height = _arrangement(view, grids)
-    rows = -(-len(grids) // columns)
+    rows = math.ceil(len(grids) / columns)
     alike = all((grid.axes, _tile(grid)) == (grids[0].axes, _tile(grids[0])) for grid in grids)
     height = 0.5 + rows * (panel_height + 0.3 * (not alike))
-    figure = style.new_figure(panel * columns, height)
-    places = figure.add_gridspec(rows, columns, wspace=0.16)  # Or neighbours read as one grid.
+    figure = new_figure(panel * columns, height)
+    places = figure.add_gridspec(rows, columns, wspace=0.16)  # The gap keeps grids apart.
     for index, grid in enumerate(grids):
         ax = figure.add_subplot(places[index])
         _draw(ax, grid)
@@ -80,7 +81,7 @@ def sheet(view: View, grids: Sequence[Grid], name: str) -> Picture:
     if any(grid.understood for grid in grids):
         style.legend(figure, {text: Patch(fill=False, **look) for text, look in _VERDICTS.values()})
         caption += " A frame marks a combination that training never showed."
-    return style.finish(view, figure, name, caption)
+    return Plot(figure, caption)
 
 
 def _draw(ax: Axes, grid: Grid) -> None:
@@ -100,8 +101,8 @@ def _draw(ax: Axes, grid: Grid) -> None:
         if (row, column) not in grid.messages
         for position in range(round(side))
     ]
-    # Text artists would take seconds, so each symbol's digits and chips are one outline each.
-    paths = [_repeated(_CHIP, places) for places in (blanks, *centres.values())]
+    # Text artists would take seconds, so each symbol gets one path of squares and one of digits.
+    paths = [_repeated(_SQUARE, places) for places in (blanks, *centres.values())]
     paths += [_repeated(_digits(symbol), places) for symbol, places in centres.items()]
     fills = ["#f0f2f5", *(table[s % len(table)] for table in (_TAB20, _INKS) for s in centres)]
     ax.add_collection(PathCollection(paths, facecolors=fills, linewidths=0), autolim=False)
@@ -125,16 +126,14 @@ def _label(ax: Axes, grid: Grid, inches: float, rows: bool, columns: bool) -> No
     ax.tick_params(length=0, labelsize=5, pad=2)
     if columns:
         texts = [style.wrapped(value.replace("_", " "), 10) for value in column_values]
-        longest = max(len(line) for text in texts for line in text.splitlines() or [""])
-        slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
-        crowded = longest * len(texts) > (inches - 0.3) * 23
+        crowded = max(map(style.longest_line, texts)) * len(texts) > (inches - 0.3) * 23
         places = np.arange(len(texts)) * width + (width - GAP) / 2
-        ax.set_xticks(places, texts, **(slant if crowded else {}))
-        ax.set_xlabel(style.wrapped(column_name), size=6, color=style.GREY, labelpad=2)
+        ax.set_xticks(places, texts, **(style.SLANTED if crowded else {}))
+        ax.set_xlabel(style.wrapped(column_name), size=6, color=GREY, labelpad=2)
     if rows:
         places = np.arange(len(row_values)) * height + (height - GAP) / 2
         ax.set_yticks(places, [style.wrapped(value, 10) for value in row_values])
-        ax.set_ylabel(style.wrapped(row_name), size=6, color=style.GREY, labelpad=2)
+        ax.set_ylabel(style.wrapped(row_name), size=6, color=GREY, labelpad=2)
 
 
 def _title(grid: Grid, inches: float) -> str:
@@ -145,7 +144,7 @@ def _mosaic(grid: Grid) -> Image.Image:
     width, height = _tile(grid)
     scale = SAMPLE_PIXELS / (width - GAP)
     right, bottom = _size(grid)
-    # Matplotlib would add the alpha channel at every draw.
+    # With RGB, Matplotlib would add an alpha channel at every draw.
     mosaic = Image.new("RGBA", (round(right * scale), round(bottom * scale)), "white")
     for (row, column), pixels in grid.images.items():
         sample = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
@@ -156,7 +155,7 @@ def _mosaic(grid: Grid) -> Image.Image:
     return mosaic
 
 
-_CHIP = Path.unit_rectangle().transformed(Affine2D().translate(-0.5, -0.5).scale(0.94))
+_SQUARE = Path.unit_rectangle().transformed(Affine2D().translate(-0.5, -0.5).scale(0.94))
 
 
 def _repeated(outline: Path, places: Sequence[tuple[float, float]]) -> Path:

@@ -4,10 +4,10 @@ import io
 import logging
 import textwrap
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib.style
 from matplotlib import font_manager
@@ -30,7 +30,7 @@ _STYLE: dict[str, Any] = {
     "ytick.labelsize": 6.5,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.titley": 1.0,  # Or each title's place is searched for, at every draw.
+    "axes.titley": 1.0,  # Saves searching for each title's place at every draw.
     "axes.linewidth": 0.5,
     "axes.axisbelow": True,
     "axes.formatter.useoffset": False,
@@ -49,14 +49,19 @@ _STYLE: dict[str, Any] = {
 }
 
 
+class Plot(NamedTuple):
+    figure: Figure
+    caption: str
+
+
 @contextmanager
 def house_style(font: str | None = None) -> Iterator[None]:
-    """`font` goes before the usual one, which supplies the characters that it lacks."""
+    """Characters that `font` lacks are taken from the usual font."""
     families = _families(font)
     logging.getLogger("fontTools.subset").setLevel(logging.ERROR)
     with matplotlib.style.context(["default", _STYLE, {"font.family": families}]):  # noqa: SIM117
         with warnings.catch_warnings():
-            # The report says so once, in a note.
+            # The report warns of missing characters once.
             warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
             yield
 
@@ -79,13 +84,16 @@ def new_figure(width: float, height: float) -> Figure:
     return ReportFigure(figsize=(width, height), layout="constrained")
 
 
-def finish(view: View, figure: Figure, name: str, caption: str) -> Picture:
-    """Sign the figure with its data set, so that the name travels with the file, and render it."""
+def render(view: View, name: str, draw: Callable[[], Plot | None]) -> Picture | None:
+    """Draw a figure, name its data set in the footer, and make its files. Needs `house_style`."""
+    if not (plot := draw()):
+        return None
+    figure, caption = plot
     if isinstance(figure, ReportFigure):
         figure.font = view.look.font
     FigureCanvasAgg(figure)  # Lets every measurement of text share one renderer and its cache.
     if view.look.footer:
-        source = textwrap.fill(_source(view), int(figure.get_figwidth() * 21))
+        source = textwrap.fill(_footer(view), int(figure.get_figwidth() * 21))
         figure.supxlabel(source, x=0.005, ha="left", fontsize=5.5, color=GREY)
     png, pdf = io.BytesIO(), io.BytesIO()
     for ax in figure.axes:
@@ -96,13 +104,13 @@ def finish(view: View, figure: Figure, name: str, caption: str) -> Picture:
     figure.savefig(png, format="png", pil_kwargs={"compress_level": 2})
     figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     shown = set("".join(_texts(figure))) - {"\n"}
-    lacking = {char for char in shown if not _has_glyph(view.look.font, char)}
+    missing = {char for char in shown if not _has_glyph(view.look.font, char)}
     inches = figure.get_figwidth()
-    return Picture(name, caption, png.getvalue(), pdf.getvalue(), inches, figure, lacking)
+    return Picture(name, caption, png.getvalue(), pdf.getvalue(), inches, figure, missing)
 
 
 def _texts(artist: Artist) -> Iterator[str]:
-    """Those that show. `findobj` would also make the ticks of every hidden axis, which is slow."""
+    """The visible texts. `findobj` would also make the ticks of hidden axes, which is slow."""
     if artist.get_visible():
         if isinstance(artist, Text):
             yield artist.get_text()
@@ -110,11 +118,11 @@ def _texts(artist: Artist) -> Iterator[str]:
             yield from _texts(child)
 
 
-def _source(view: View) -> str:
-    study = view.study
-    counts = sorted({len(cell.finished) for cell in study.cells})
-    seeds = str(counts[0]) if len(counts) == 1 else f"{counts[0]}–{counts[-1]}"
-    return f"Data: {study.dataset} · {study.game} · finished seeds per cell: {seeds}"
+def _footer(view: View) -> str:
+    counts = (view.runs["state"] == "finished").groupby(view.runs["cell"]).sum()
+    seeds = "–".join(map(str, sorted({counts.min(), counts.max()})))
+    parts = f"Data: {view.study.dataset}", view.study.game, f"finished seeds per cell: {seeds}"
+    return " · ".join(filter(None, parts))
 
 
 def _families(font: str | None) -> list[str]:

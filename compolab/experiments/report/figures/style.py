@@ -1,11 +1,13 @@
 """What the figures share. By default they are drawn at up to a journal's full text width."""
 
+import math
 import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import matplotlib as mpl
 import numpy as np
+import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -13,13 +15,11 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from scipy.stats import gaussian_kde
 
-from compolab.experiments.report.figures.rendering import GREY, INK, finish, house_style, new_figure
+from compolab.experiments.report.figures.rendering import new_figure
 from compolab.experiments.report.labels import value_range
-from compolab.experiments.report.study import as_number
+from compolab.experiments.report.settings import is_number
 from compolab.experiments.report.view import View
-from compolab.experiments.statistics import Estimate
-
-__all__ = ["GREY", "INK", "finish", "house_style", "new_figure"]
+from compolab.experiments.statistics import Estimate, as_estimates, mean_intervals
 
 WIDTH = 7.2
 NARROWEST_PANEL = 1.4
@@ -27,6 +27,21 @@ NARROWEST_PANEL = 1.4
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 MARKERS = "osD^vP"
 DASHES = ("-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1, 1, 1)), (0, (2, 2)), (0, (7, 1)))
+SLANTED: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+
+
+def having(runs: pd.DataFrame, metrics: list[str]) -> pd.DataFrame:
+    """The runs in which all these metrics are defined."""
+    return runs[runs.reindex(columns=metrics).notna().all(axis=1)]
+
+
+def means_by_level(
+    runs: pd.DataFrame, metric: str, counted: pd.Series | None = None
+) -> dict[str, Estimate]:
+    """For the runs of one series, or for those of them that are `counted`."""
+    values = runs[metric] if counted is None else runs[metric].where(counted)
+    by_seed = values.set_axis([runs["level"], runs["seed"]]).unstack()
+    return as_estimates(mean_intervals(by_seed, value_range(metric)))
 
 
 def panels_across(view: View) -> int:
@@ -48,7 +63,7 @@ def panels(
 def keep_in_range(ax: Axes, metric: str, axis: Literal["x", "y"] = "y") -> None:
     """Cut the axis at the metric's bounds. Call it once all that shares the axis is drawn.
 
-    A game may mean something else by a name, such as a percentage. Then its data decide.
+    If the data lie outside them, as when a game logs a percentage, the axis is left alone.
     """
     shared = getattr(ax, f"get_shared_{axis}_axes")().get_siblings(ax)
     ends = np.array([getattr(each.dataLim, f"interval{axis}") for each in shared])
@@ -88,13 +103,17 @@ def wrapped(text: str, width: int = 24) -> str:
     return "\n".join(lines).replace("\0", " ")
 
 
+def longest_line(text: str) -> int:
+    return max(map(len, text.splitlines()), default=0)
+
+
 def title(ax: Axes, text: str, columns: int) -> None:
     inches = ax.figure.bbox.width / ax.figure.dpi / columns
     ax.set_title(wrapped(text, int(13 * inches)))
 
 
 def is_numeric(levels: Sequence[str]) -> bool:
-    return None not in map(as_number, levels)
+    return all(map(is_number, levels))
 
 
 def _to_scale(levels: Sequence[str]) -> bool:
@@ -128,11 +147,10 @@ def level_axis(
     if _to_scale(levels) and len(levels) > 3:
         ax.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
         return
-    every = -(-len(levels) // 8)
+    every = math.ceil(len(levels) / 8)
     labels = [wrapped((renamed or {}).get(level, level), 16) for level in levels[::every]]
     crowded = len(labels) * max(map(len, labels)) > 16
-    slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
-    ax.set_xticks(places[::every], labels, **(slant if crowded else {}))
+    ax.set_xticks(places[::every], labels, **(SLANTED if crowded else {}))
 
 
 def level_colours(levels: Sequence[str]) -> dict[str, Any]:
@@ -143,7 +161,7 @@ def level_colours(levels: Sequence[str]) -> dict[str, Any]:
 
 
 def level_lines(levels: Sequence[str]) -> dict[str, dict[str, Any]]:
-    """A few levels get dashes too, so that one line shows through another that it equals."""
+    """A few levels get dashes too, so that equal lines don't hide each other."""
     dashes = DASHES if len(levels) <= len(DASHES) else ["-"] * len(levels)
     pairs = zip(level_colours(levels).items(), dashes, strict=False)
     return {level: {"color": colour, "linestyle": dash} for (level, colour), dash in pairs}
@@ -158,9 +176,8 @@ def legend(figure: Figure, keys: Mapping[str, Artist], title: str | None = None)
         return
     letters = int(figure.get_figwidth() * 17)
     labels = [wrapped(label, min(70, letters - 9)) for label in keys]
-    longest = max(len(line) for label in labels for line in label.splitlines() or [""])
-    rows = -(-len(labels) // max(1, letters // (longest + 8)))
-    columns = -(-len(labels) // rows)
+    rows = math.ceil(len(labels) / max(1, letters // (max(map(longest_line, labels)) + 8)))
+    columns = math.ceil(len(labels) / rows)
     figure.legend(keys.values(), labels, loc="outside upper center", ncols=columns, title=title)
     figure.set_figheight(figure.get_figheight() + 0.14 * (rows + bool(title) - 1))
 
@@ -168,7 +185,7 @@ def legend(figure: Figure, keys: Mapping[str, Artist], title: str | None = None)
 def level_keys(view: View, dots: bool = False) -> dict[str, Artist]:
     lines = list(level_lines(view.levels).items())
     shape = {"linestyle": "none", "marker": "o", "markersize": 4} if dots else {"linewidth": 1.4}
-    shown = lines[:: -(-len(lines) // 20)]
+    shown = lines[:: math.ceil(len(lines) / 20)]
     return {view.value_label(level): Line2D([], [], **line | shape) for level, line in shown}
 
 
@@ -184,8 +201,8 @@ def draw_estimates(
     shift: float = 0,
     **style: Any,
 ) -> None:
-    """A line in a band along numbers. Categories and lone levels get points with bars."""
-    if not estimates:
+    """Numeric levels get a line with a band. Others, and lone levels, get points with bars."""
+    if not (estimates := {level: estimates[level] for level in levels if level in estimates}):
         return
     place = positions(levels)
     x = np.array([place[level] for level in estimates], dtype=float)

@@ -22,21 +22,19 @@ def main(params: Sequence[str]) -> None:
     add_execution_flags(parser)
     args = parser.parse_args(params)
     if args.dry_run:
-        raise InputError("--dry_run can't list runs that tuning has yet to choose")
+        raise InputError(
+            "methods has no --dry_run, because its runs depend on the results of tuning"
+        )
     if args.report_only and args.seeds:
         raise InputError("--report_only reports all that the folder holds: leave out --seeds")
 
     from compolab.experiments.reproduce.experiment import fresh_seeds
-    from compolab.experiments.reproduce.methods import scoreboard
-    from compolab.experiments.reproduce.methods.contest import Contest
+    from compolab.experiments.reproduce.methods.scoreboard import compare
+    from compolab.experiments.reproduce.methods.tuning import Tuner
 
     budget, execution = BUDGETS[args.scale], None if args.report_only else execution_from(args)
     seeds = fresh_seeds(" ".join(args.seeds or [str(budget.seeds)]))
     folder = (args.out_dir or Path("runs") / f"methods_{args.scale}").expanduser()
-    contests = [Contest(game, budget, folder, execution) for game in dict.fromkeys(args.games)]
-    for contest in contests:
-        contest.run(seeds)
-    scoreboard.write(contests, folder / "report")
-    finals = (run for contest in contests for trial in contest.finals for run in trial.results)
-    if execution and any(run.state != "finished" for run in finals):
+    tuners = [Tuner(game, budget, folder, execution) for game in dict.fromkeys(args.games)]
+    if not compare(tuners, seeds, folder) and execution:
         raise SystemExit(1)

@@ -9,7 +9,7 @@ from compolab.experiments.sweep.grid import Values
 
 class Budget(NamedTuple):
     updates: int
-    """Of each run, with those of imitation."""
+    """Of each run, including those of imitation."""
     tuning_seeds: int
     seeds: int
 

@@ -1,4 +1,4 @@
-"""Finding the runs of a folder: a sweep's, one run's, or any that holds runs at some depth."""
+"""Listing the runs in a folder: a sweep, a single run, or runs at any depth."""
 
 import os
 from contextlib import suppress
@@ -6,24 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from compolab.errors import InputError
-from compolab.experiments.sweep.manifest import MANIFEST, Manifest, SweepRun, stored_manifest
+from compolab.experiments.report.settings import distinct
+from compolab.experiments.sweep.manifest import MANIFEST, Manifest, SweepRun
+from compolab.experiments.sweep.recovery import stored_manifest
+from compolab.files.identity import INCIDENTAL
 from compolab.files.runs import CONFIG, METRICS, STATUS, RunFolder
 
-INCIDENTAL = frozenset(
-    {
-        *("random_seed", "out_dir", "data_dir", "accept_changes", "engine", "threads", "kernel"),
-        *("checkpoint_dir", "checkpoint_freq", "preemptable", "distributed_port", "no_cuda"),
-        *("tensorboard", "tensorboard_dir", "wandb"),
-    }
-)
-"""Runs that differ only in these options are seeds of one cell."""
 MOST_FOLDERS = 200_000
 
 
 def find_runs(folder: Path) -> tuple[Manifest, str]:
-    """The runs, with the options that tell them apart, and a warning if sweep.json is lost."""
+    """The runs with the options that they were given, and a warning if sweep.json is damaged."""
     if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder: give the --out_dir of a sweep or a run")
+        raise InputError(f"{folder} does not exist: give the --out_dir of a sweep or a run")
     manifest, warning = stored_manifest(folder)
     if manifest:
         return manifest, warning
@@ -36,7 +31,7 @@ def find_runs(folder: Path) -> tuple[Manifest, str]:
     if not configs:
         why = warning or f"{folder} has no {MANIFEST}, and no run's {CONFIG} in or below it"
         raise InputError(f"{why}: give the --out_dir of a sweep, or a folder of runs")
-    return _as_sweep(configs), warning and f"{warning}. These are the runs that began"
+    return _as_sweep(configs), warning and f"{warning}. Only the runs that started are reported"
 
 
 def _run_folders(folder: Path) -> list[Path]:
@@ -54,20 +49,18 @@ def _run_folders(folder: Path) -> list[Path]:
 
 
 def _config(folder: Path) -> dict[str, Any]:
-    with suppress(InputError):  # Reading the run's result names the damage.
+    with suppress(InputError):  # `read_run` reports the damage.
         return RunFolder(folder).config()
     return {}
 
 
 def _as_sweep(configs: dict[Path, dict[str, Any]]) -> Manifest:
-    """An option that any run was given stands for all, with the value that each resolved."""
-    given = (name for c in configs.values() for name in c.get("given", c.get("options", ())))
-    names = [name for name in dict.fromkeys(given) if name not in INCIDENTAL]
-    games = list(dict.fromkeys(str(c["game"]) for c in configs.values() if "game" in c))
+    games = distinct(str(config["game"]) for config in configs.values() if "game" in config)
     runs = []
     for folder, config in configs.items():
         resolved = config.get("options", {})
+        given = [name for name in config.get("given", resolved) if name not in INCIDENTAL]
         options = {"game": config.get("game")} if len(games) > 1 else {}
-        options |= {name: resolved.get(name) for name in names}
+        options |= {name: resolved.get(name) for name in given}
         runs.append(SweepRun(folder, options, resolved.get("random_seed") or 0))
     return Manifest(", ".join(games), runs)

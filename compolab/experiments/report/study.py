@@ -122,8 +122,10 @@ class Study:
     def with_options(self, rows: pd.DataFrame, options: list[str]) -> pd.DataFrame:
         """`rows` for users: with the options of each row's `cell` in front, in place of it."""
         front = self._options.loc[rows["cell"], options].set_axis(rows.index)
-        front = front.rename(columns=lambda name: f"option_{name}" if name in rows else name)
-        return front.join(rows.drop(columns="cell"))
+        rows = rows.drop(columns="cell")
+        return front.rename(columns=lambda name: f"option_{name}" if name in rows else name).join(
+            rows
+        )
 
 
 def read_study(source: Path, last: int = 1) -> Study:

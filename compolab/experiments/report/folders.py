@@ -7,8 +7,8 @@ from typing import Any
 
 from compolab.errors import InputError
 from compolab.experiments.report.settings import distinct
-from compolab.experiments.sweep.manifest import MANIFEST, Manifest, SweepRun
-from compolab.experiments.sweep.recovery import stored_manifest
+from compolab.experiments.sweep.manifest import MANIFEST, Manifest, stored_manifest
+from compolab.experiments.sweep.run import SweepRun
 from compolab.files.identity import INCIDENTAL
 from compolab.files.runs import CONFIG, METRICS, STATUS, RunFolder
 

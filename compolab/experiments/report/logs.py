@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from compolab.errors import InputError
-from compolab.experiments.sweep.manifest import SweepRun
+from compolab.experiments.sweep.run import SweepRun
 from compolab.files.runs import TRANSMISSION, RunFolder
 
 RUN_COLUMNS = (
@@ -25,7 +25,7 @@ Record = dict[str, Any]
 
 def read_run(run: SweepRun, last: int = 1) -> Record:
     """A row of `Study.runs`. Each metric is the mean of the run's `last` validations."""
-    folder = RunFolder(run.folder)
+    folder = run.on_disk
     row = {"options": run.options, "seed": run.seed, "folder": str(run.folder), "config": {}}
     try:
         status = folder.status()
@@ -37,8 +37,7 @@ def read_run(run: SweepRun, last: int = 1) -> Record:
         if status["state"] == "unfinished":
             reason = "stopped or still running" if folder.started else "not started"
             return row | {"state": "unfinished", "reason": reason}
-        asked = str(run.options.get("n_epochs"))
-        if asked.isdecimal() and not folder.has_ended(int(asked)):
+        if not run.has_ended():
             reason = f"not yet extended from epoch {status.get('epoch')}"
             return row | {"state": "unfinished", "reason": reason}
         return row | {"state": "finished"} | _training(folder, last) | _transmission(folder)

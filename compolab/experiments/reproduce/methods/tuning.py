@@ -13,9 +13,8 @@ from compolab.experiments.report.settings import as_settings, describe
 from compolab.experiments.reproduce.experiment import FIRST_SEED
 from compolab.experiments.reproduce.methods import design
 from compolab.experiments.reproduce.transmission import transmit
-from compolab.experiments.sweep.grid import Values
+from compolab.experiments.sweep.grid import Values, distinct_cells
 from compolab.experiments.sweep.launch import Execution, run_sweep
-from compolab.experiments.sweep.layout import distinct_cells
 from compolab.experiments.sweep.manifest import read_manifest
 
 

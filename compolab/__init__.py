@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from compolab.errors import InputError, SweepError
-    from compolab.experiments.report.frames import load_results
-    from compolab.experiments.report.making import make_report as report
+    from compolab.experiments.report.build import make_report as report
+    from compolab.experiments.report.study import load_results
     from compolab.experiments.sweep.python_api import sweep
 
 __version__ = "0.1.0"
@@ -18,8 +18,8 @@ __all__ = ["InputError", "SweepError", "load_results", "report", "sweep"]
 _HOMES = {
     "InputError": ("errors", "InputError"),
     "SweepError": ("errors", "SweepError"),
-    "load_results": ("experiments.report.frames", "load_results"),
-    "report": ("experiments.report.making", "make_report"),
+    "load_results": ("experiments.report.study", "load_results"),
+    "report": ("experiments.report.build", "make_report"),
     "sweep": ("experiments.sweep.python_api", "sweep"),
 }
 

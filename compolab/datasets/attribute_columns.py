@@ -100,7 +100,7 @@ def non_attributes(
             signs[name] = sign
     if not (signs := {name: sign for name, sign in signs.items() if name not in trusted}):
         return None
-    found = " and ".join(f"{name!r} {sign}" for name, sign in list(signs.items())[:4])
+    found = ", and ".join(f"{name!r} {sign}" for name, sign in list(signs.items())[:4])
     others = [name for name in world.attributes if name not in signs] or world.attributes
     return f"{found}, so name the columns that are attributes, as in {flag} {_listed(others)}"
 
@@ -132,19 +132,33 @@ def _sign_of_no_attribute(world: World, index: int) -> str | None:
         return None
     objects = distinct_rows(world.meanings)[0]
     if len(values) == len(world) or (len(others) > 1 and len(values) > max(4, 0.9 * len(objects))):
-        return "differs for nearly every object, like an id"
+        return "differs for nearly every object, as an id does"
     # In a sorted grid, the other attributes stand still while one counts up.
     steps = np.diff(world.meanings, axis=0)
     counts_up = np.mean((steps[:, index] == 1) & ((steps != 0).sum(axis=1) > 1))
     if name in _INDEX_NAMES or (len(values) > 5 and counts_up > 0.7):
         return "looks like row numbers"
-    # A score or a frequency is given for each object. "legs" would follow from "animal" alone.
-    is_extra = len(others) > 1 and len(objects) == prod(others)
-    if is_extra and len(distinct_rows(np.delete(objects, index, axis=1))[0]) == len(objects):
-        pairs = [len({*zip(column, objects[:, index], strict=True)}) for column in objects.T]
-        if np.equal(pairs, world.n_values).sum() == 1 and not _are_words(values):
-            return "adds a number to each combination of the other columns"
+    if not _are_words(values) and _is_given_per_object(world, objects, index):
+        return "adds a number to each combination of the other columns"
     return None
+
+
+def _is_given_per_object(world: World, objects: np.ndarray, index: int) -> bool:
+    """Whether the other columns alone list a grid of objects, so this one is a score or the like.
+
+    Columns of words need to fill only half of their grid. A column that follows from one other
+    column, as "legs" does from "animal", is an attribute.
+    """
+    sizes, values = np.array(world.n_values), list(world.attributes.values())
+    others = [other for other in np.flatnonzero(sizes > 1) if other != index]
+    words = [other for other in others if _are_words(values[other])]
+    grid, share = (words, 0.5) if len(words) > 1 else (others, 1)
+    if len(grid) < 2 or len(objects) / share < prod(sizes[grid].tolist()):
+        return False
+    follows = (
+        len(distinct_rows(objects[:, [other, index]])[0]) == sizes[other] for other in others
+    )
+    return len(distinct_rows(objects[:, grid])[0]) == len(objects) and not any(follows)
 
 
 def _are_words(values: Sequence[str]) -> bool:

@@ -110,6 +110,11 @@ def test_an_unclear_column_is_refused_until_a_flag_settles_it(saved, text, flag,
     assert list(read_world(saved(text), **settled).attributes) == ["colour", "shape"]
 
 
+def test_numbers_beside_a_grid_with_gaps_are_refused(saved):
+    with pytest.raises(InputError, match="'times' adds a number"):
+        read_world(saved(toys("times", [4, 2, 2, 1, 1, 9]).replace("red,cube,4\n", "")))
+
+
 def test_features_may_name_the_items_of_a_sequence(saved):
     path = saved("id,object\n1,[0 3]\n2,[0 4]\n3,[1 4]\n")
     for features in (["object"], ["object.0", "object.1"]):

@@ -78,7 +78,7 @@ class RunFolder:
             return False
         if status["state"] == "finished":
             # If the run stopped early, `n_epochs` is the length that it was given.
-            return status.get("n_epochs", status.get("epoch", 0)) >= n_epochs
+            return max(status.get("n_epochs", 0), status.get("epoch", 0)) >= n_epochs
         return status["state"] == "failed" and not status.get("crashed")
 
     def lines(self, name: str = METRICS) -> list[Record]:

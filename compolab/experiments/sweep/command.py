@@ -1,7 +1,7 @@
 """`compolab sweep`: train a grid of runs."""
 
 import argparse
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from compolab.errors import InputError, Parser, going_on_with
@@ -62,7 +62,7 @@ def _parser() -> Parser:
 
 def add_execution_flags(parser: argparse.ArgumentParser) -> None:
     """The flags that `execution_from` reads."""
-    count = {"type": _at_least(1), "metavar": "N"}
+    count = {"type": int, "metavar": "N"}
     switch = {"action": "store_true"}
     flags: dict[str, dict] = {
         "--jobs": {**count, "help": "workers at once (one per GPU, or else per core)"},
@@ -79,7 +79,7 @@ def add_execution_flags(parser: argparse.ArgumentParser) -> None:
             "metavar": "MINUTES",
             "help": f"a job's time limit, at which it is requeued ({DEFAULT_MINUTES})",
         },
-        "--slurm_gpus": {**count, "type": _at_least(0), "help": "GPUs per job (0)"},
+        "--slurm_gpus": {**count, "help": "GPUs per job (0)"},
         "--slurm_cpus": {**count, "help": "cores per job (1)"},
         "--slurm_mem": {"metavar": "SIZE", "help": "memory per job, such as 8G"},
         "--slurm_options": {
@@ -106,12 +106,3 @@ def execution_from(args: argparse.Namespace) -> Execution:
     options = {name: value if equals else True for name, equals, value in pairs}
     cluster = Slurm(**given, options=options) if args.slurm else None
     return Execution(args.jobs, args.stack_size, args.dry_run, cluster, args.accept_changes)
-
-
-def _at_least(least: int) -> Callable[[str], int]:
-    def parse(text: str) -> int:
-        if not text.isdecimal() or int(text) < least:
-            raise argparse.ArgumentTypeError(f"expected a whole number from {least}, not {text!r}")
-        return int(text)
-
-    return parse

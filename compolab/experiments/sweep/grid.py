@@ -135,6 +135,11 @@ def plugins_of(cell: Mapping[str, Any]) -> dict[str, Any]:
     return {name: cell[name] for name in ("channel", "loss", "metric") if name in cell}
 
 
+def check_count(flag: str, count: object, least: int = 1) -> None:
+    if count is not None and not (isinstance(count, int) and count >= least):
+        raise InputError(f"--{flag} must be a whole number from {least}, not {count!r}")
+
+
 def check_size(n_runs: int) -> None:
     if n_runs > MAX_RUNS:
         raise InputError(f"a sweep takes up to {MAX_RUNS:,} runs: give fewer values or --seeds")

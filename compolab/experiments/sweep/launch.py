@@ -12,7 +12,7 @@ from compolab.errors import InputError, printable
 from compolab.experiments.sweep import slurm
 from compolab.experiments.sweep.folder_names import place_runs
 from compolab.experiments.sweep.game import check_flags, module_name
-from compolab.experiments.sweep.grid import as_flags, distinct_cells
+from compolab.experiments.sweep.grid import as_flags, check_count, distinct_cells
 from compolab.experiments.sweep.launcher import Launcher, LocalLauncher
 from compolab.experiments.sweep.manifest import Manifest, open_manifest, write_manifest
 from compolab.experiments.sweep.planning import Planner
@@ -32,6 +32,10 @@ class Execution:
     dry_run: bool = False
     cluster: Slurm | None = None
     accept_changes: bool = False
+
+    def __post_init__(self) -> None:
+        check_count("jobs", self.jobs)
+        check_count("stack_size", self.stack_size)
 
 
 def run_sweep(

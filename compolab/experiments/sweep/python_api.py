@@ -42,9 +42,6 @@ def sweep(
         InputError: Before anything trains, for a mistake in the arguments.
         SweepError: At the end, if a run crashed. One whose loss turned NaN is only a failed row.
     """
-    for name, count in (("jobs", jobs), ("stack_size", stack_size)):
-        if count is not None and not (isinstance(count, int) and count >= 1):
-            raise InputError(f"{name} must be a whole number from 1, not {count!r}")
     given = grids.as_grid({name: _plain(value) for name, value in options.items()})
     values, chosen = grids.with_file(given, Path(grid) if grid else None, _seeds(seeds))
     execution = Execution(jobs, stack_size, False, _cluster(slurm), accept_changes)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from compolab.errors import InputError
+from compolab.experiments.sweep.grid import check_count
 
 DEFAULT_MINUTES = 60
 MIN_MINUTES = 3  # Slurm's warning can come 90 seconds before the end.
@@ -42,6 +43,8 @@ class Slurm:
     options: Mapping[str, str | bool] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        check_count("slurm_gpus", self.gpus, least=0)
+        check_count("slurm_cpus", self.cpus)
         for name, value in self.sbatch_options.items():
             option = f"--slurm_options {name.replace('_', '-')}"
             known = [*_REFUSED, *_ONE_ONLY, *_OWN_FLAGS, *_REPLACED]

@@ -50,7 +50,7 @@ def _whole_cells(runs: Sequence[SweepRun], size: int | None) -> dict[Path, int]:
     kinds: dict[tuple[str, int], Counter[Path]] = defaultdict(Counter)
     for run in runs:
         kinds[run.plan.key, size or run.plan.size][run.folder.parent] += 1
-    parts = {}
+    parts: dict[Path, int] = {}
     for (_, most), seeds in kinds.items():
         n_stacks = math.ceil(seeds.total() / most)
         split = {cell: index * n_stacks // len(seeds) for index, cell in enumerate(seeds)}

@@ -72,19 +72,24 @@ def source_digests(*files: str | None) -> dict[str, str]:
 
     Those are the modules imported so far from the same project. Libraries count by their version.
     """
-    home = Path(compolab.__file__).parents[1]
-    ours = [home / name for name in _OURS]
-    libraries = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
     digests = {}
     for file in (Path(file).absolute() for file in files if file):
-        if not file.is_file() or any(map(file.is_relative_to, ours)):
+        if not file.is_file() or _is_ours(file):
             continue
         project = next(folder for folder in file.parents if not (folder / "__init__.py").exists())
-        not_own = [*ours, *libraries, project / "egg"]
         for path in (file, *_imported_from(project)):
-            if path.parent == file.parent or not any(map(path.is_relative_to, not_own)):
+            if path.parent == file.parent or not _is_library(path):
                 digests[path.relative_to(project).as_posix()] = _source_digest(path)
     return digests
+
+
+def _is_ours(path: Path) -> bool:
+    return any(path.is_relative_to(Path(compolab.__file__).parents[1] / name) for name in _OURS)
+
+
+def _is_library(path: Path) -> bool:
+    folders = ("/site-packages/", "/dist-packages/", "/egg/core/", sysconfig.get_path("stdlib"))
+    return any(folder in path.as_posix() for folder in folders) or _is_ours(path)
 
 
 def source_digest(file: str | None) -> dict[str, str]:

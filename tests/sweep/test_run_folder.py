@@ -79,3 +79,12 @@ def test_a_games_source_is_its_file_and_the_users_modules_that_are_imported(tmp_
     file = importlib.import_module("a_game").__file__
     assert list(source_digests(file)) == ["a_game.py", "a_helper.py"]
     assert source_digests(sys.modules[RunFolder.__module__].__file__) == {}
+
+
+def test_an_installed_games_source_leaves_out_the_libraries_beside_it(tmp_path, monkeypatch):
+    site = tmp_path / "site-packages"
+    (site / "a_zoo").mkdir(parents=True)
+    (site / "a_library.py").touch()
+    (site / "a_zoo/__init__.py").write_text("import a_library")
+    monkeypatch.syspath_prepend(site)
+    assert list(source_digests(importlib.import_module("a_zoo").__file__)) == ["a_zoo/__init__.py"]

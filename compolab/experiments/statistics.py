@@ -101,10 +101,10 @@ def holm(p_values: ArrayLike) -> np.ndarray:
 
     If no effect is real, some corrected value is below `ALPHA` with a chance of at most `ALPHA`.
     """
-    p = pd.Series(np.asarray(p_values, dtype=float))
-    rising = p.dropna().sort_values()
-    corrected = (rising * np.arange(len(rising), 0, -1)).cummax().clip(upper=1)
-    return corrected.reindex(p.index).to_numpy()
+    p = np.array(p_values, dtype=float)
+    rising = np.argsort(p)[: np.count_nonzero(~np.isnan(p))]
+    p[rising] = np.maximum.accumulate(p[rising] * np.arange(len(rising), 0, -1)).clip(max=1)
+    return p
 
 
 def mean_of_best(values: ArrayLike, scores: ArrayLike, count: int = 3) -> float:

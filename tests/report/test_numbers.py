@@ -4,7 +4,6 @@ import csv
 import json
 import math
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -76,18 +75,21 @@ def test_differences_are_paired_t_tests_and_bold_only_after_holms_correction(mak
 @pytest.mark.parametrize("seeds", [5, 10])
 @pytest.mark.slow
 def test_with_no_true_effect_at_most_7_tables_in_100_have_a_bold_entry(seeds):
-    rng, metrics = np.random.default_rng(0), ["topsim", "posdis", "bosdis"]
-    options = [{"noise": noise} for noise in (0, 0.1, 0.3) for _ in range(seeds)]
-    runs = pd.DataFrame({"options": options, "seed": [*range(seeds)] * 3})
-    study, bold, uncorrected = make_study(Path(), "", runs), [], []
-    for _ in range(200):
-        shared = np.tile(rng.normal(0, 0.05, (seeds, 3)), (3, 1))
-        values = pd.DataFrame(shared + rng.normal(0.5, 0.05, shared.shape), columns=metrics)
-        view = choose_view(replace(study, runs=study.runs.join(values)), metrics=metrics)
-        rows = tables.results(view, "", metrics, means=False).rows
-        bold.append(any(entry.emphasis for row in rows for entry in row))
-        uncorrected.append((view.differences["p"] < 0.05).any())
-    assert np.mean(bold) <= 0.07 and np.mean(uncorrected) > 0.15
+    """One report has 1,000 tables of differences, each of 5 metrics at 2 levels of noise."""
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(1, seeds, 5000)) + rng.normal(size=(3, seeds, 5000))
+    runs = pd.DataFrame(values.reshape(-1, 5000)).add_prefix("m")
+    runs["options"] = [{"noise": noise} for noise in (0, 0.1, 0.3) for _ in range(seeds)]
+    runs["seed"] = [*range(seeds)] * 3
+    view = choose_view(make_study(Path(), "", runs), metrics=list(runs)[:5])
+    assert len(view.metrics_by_table) == 1000
+    uncorrected, bold = (
+        (view.differences[["p", "p_holm"]] < 0.05).to_numpy().T.reshape(2, 1000, -1).any(axis=2)
+    )
+    assert bold.mean() <= 0.07 and uncorrected.mean() > 0.3
+    for index in (*np.flatnonzero(bold)[:3], *np.flatnonzero(uncorrected & ~bold)[:3]):
+        rows = tables.results(view, "", view.metrics_by_table[index], means=False).rows
+        assert any(entry.emphasis for row in rows for entry in row) == bold[index]
 
 
 def test_cells_with_other_seeds_are_compared_by_welchs_test(tmp_path):
@@ -123,7 +125,7 @@ def test_runs_with_the_same_flags_but_another_default_are_reported_separately(ma
     )
     edit_config(folder / "cell0/seed2", lambda config: config["options"].update(ct=1))
     view = view_of(folder)
-    assert texts(tables.results(view, "", [], differences=False)) == [
+    assert [row[:2] for row in texts(tables.results(view, "", ["acc"]))] == [
         ["0", "2"],
         ["1", "1 + 1 failed"],
     ]

@@ -10,9 +10,9 @@ from compolab.experiments.report.settings import as_text
 from compolab.experiments.report.study import read_study
 from compolab.experiments.reproduce import SCALES, comparison, verdicts
 from compolab.experiments.reproduce.catalog import EXPERIMENTS, cost
-from compolab.experiments.reproduce.claims import judge, judge_all
 from compolab.experiments.reproduce.command import main
 from compolab.experiments.reproduce.departures import departures
+from compolab.experiments.reproduce.judging import judge, judge_all
 from compolab.experiments.statistics import Estimate
 from compolab.experiments.sweep.grid import as_flags
 from compolab.experiments.sweep.manifest import Manifest, SweepRun, read_manifest, write_manifest

@@ -22,7 +22,7 @@ from compolab.experiments.report.document import (
 )
 from compolab.experiments.report.settings import as_settings, as_text, describe
 from compolab.experiments.report.study import read_study
-from compolab.experiments.report.view import LEADING, Look, View, choose_view
+from compolab.experiments.report.view import Look, View, choose_view
 from compolab.files.writing import write_bytes
 
 if TYPE_CHECKING:
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 PAGE = "report.html"
 FIGURES = "figures"
 FIGURE_LIST = ".figures"
-MOST_COLUMNS = 8
 
 
 @dataclass(frozen=True)
@@ -111,38 +110,35 @@ def compose(view: View, figures: bool = True, keep_figures: bool = True) -> Docu
 
 def _tables(view: View) -> dict[str, list[Table | None]]:
     """Every section of the page, in order, with its tables."""
-    if view.metrics_were_chosen and view.metrics[0] in view.study.metrics:
-        means, differences = [tables.results(view, "-".join(view.metrics), view.metrics)], []
-    else:
-        means, differences = _in_parts(view, "", view.metrics, MOST_COLUMNS)
-    other_means, other_differences = _in_parts(view, "other-", view.other_metrics, LEADING)
+    leading, *others = view.metrics_by_table
+    chosen = view.metrics_were_chosen
     return {
-        "Results": means,
-        "Against the baseline": differences,
+        "Results": [
+            tables.results(
+                view, "-".join(leading) if chosen else "means", leading, differences=chosen
+            )
+        ],
+        "Against the baseline": []
+        if chosen
+        else [tables.results(view, "differences", leading, means=False)],
         "Learning": [],
         "Transmission": [],
         "Accuracy and compositionality": [tables.correlations(view)],
         "Languages": [],
-        "Other metrics": [*other_means, *other_differences],
+        "Other metrics": [
+            tables.results(
+                view,
+                f"{kind}-{number}",
+                names,
+                kind == "means",
+                kind != "means",
+                f"The {kind} in {', '.join(names)}",
+            )
+            for kind in ("means", "differences")
+            for number, names in enumerate(others, 2)
+        ],
         "Runs left out": [tables.left_out(view)],
     }
-
-
-def _in_parts(
-    view: View, prefix: str, metrics: list[str], size: int
-) -> tuple[list[Table | None], list[Table | None]]:
-    """Tables of means and tables of differences, with up to `size` metrics each."""
-    found: dict[str, list[Table | None]] = {"means": [], "differences": []}
-    for start in range(0, len(metrics) if view.study.metrics else 0, size):
-        names = metrics[start : start + size]
-        for kind, each in found.items():
-            name = f"{prefix}{kind}" + f"-{len(each) + 1}" * bool(each)
-            each.append(
-                table := tables.results(view, name, names, kind == "means", kind != "means")
-            )
-            if table and prefix:
-                table.folded = f"{kind.capitalize()}: {', '.join(names)}"
-    return found["means"], found["differences"]
 
 
 def _facts(view: View) -> dict[str, str]:

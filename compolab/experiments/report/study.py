@@ -178,9 +178,8 @@ def make_study(
     originals = same.transform("first")[same.cumcount() > 0]
     runs.loc[originals.index, "state"] = "duplicate"
     runs.loc[originals.index, "reason"] = _REPEATS + originals
-    results = [*runs.columns.difference(RUN_COLUMNS), "curves", "transmission"]
-    runs[results] = runs[results].where(runs["state"] == "finished")
-    return Study(source, game, runs)
+    metrics = runs.drop(columns=list(RUN_COLUMNS)).where(runs["state"] == "finished", axis=0)
+    return Study(source, game, runs[list(RUN_COLUMNS)].join(metrics))
 
 
 def _dataset_names(runs: pd.DataFrame, options: pd.DataFrame) -> pd.Series:
@@ -210,7 +209,7 @@ def load_results(folder: str | PathLike[str], per: str = "run", last: int = 1) -
     if per == "run":
         values = runs[["state", "reason", *study.metrics]]
     else:
-        values = all_curves(runs, "curves").droplevel("step")
+        values = all_curves(study.finished, "curves").droplevel("step")
         steps = ["epoch", *values.columns.intersection(["updates"])]
         values = values.reindex(columns=[*steps, *study.metrics])
     rows = runs[["cell", "seed"]].join(values, how="right")

@@ -50,13 +50,18 @@ def estimate_entries(estimates: pd.DataFrame, digits: int = 3, sign: str = "") -
 
 
 def results(
-    view: View, name: str, metrics: Sequence[str], means: bool = True, differences: bool = True
+    view: View,
+    name: str,
+    metrics: Sequence[str],
+    means: bool = True,
+    differences: bool = True,
+    folded: str = "",
 ) -> Table | None:
     """A row for each cell, with each metric's mean, its difference from the baseline, or both."""
     counts = _state_counts(view)
     is_compared = view.baselines.reindex(view.cells.index) != view.cells.index
     differences = differences and is_compared.any()
-    if not (means or differences):
+    if not metrics or not (means or differences):
         return None
     shown = view.cells.index if means else view.cells.index[is_compared]
     seeds = counts.loc[shown, "finished"]
@@ -78,7 +83,7 @@ def results(
         (view.label(option), list(map(view.value_label, values)))
         for option, values in view.cells.loc[shown].items()
     ]
-    return Table(name, _method(view, metrics, means, differences), options, columns)
+    return Table(name, _method(view, metrics, means, differences), options, columns, folded)
 
 
 def _state_counts(view: View) -> pd.DataFrame:
@@ -103,8 +108,7 @@ def _method(view: View, metrics: Sequence[str], means: bool, differences: bool) 
             f" {view.label(view.accuracy, capital=False)}, which favours cells whose seeds vary."
         )
     if differences:
-        family = view.metrics if metrics[0] in view.metrics else view.other_metrics
-        tests = view.differences.loc[family].dropna(subset="p")
+        tests = view.differences.loc[list(metrics)].dropna(subset="p")
         same = " at equal other options" if len(view.baseline) < len(view.study.swept) else ""
         sentences.append(
             f"Differences are from {view.describe(view.baseline)}{same}, paired by seed, with 95%"

@@ -72,6 +72,12 @@ class View:
         return [name for name in self.study.metrics if name not in self.metrics]
 
     @property
+    def metrics_by_table(self) -> list[list[str]]:
+        """The leading metrics share the first table."""
+        others = self.other_metrics
+        return [self.metrics, *(others[i : i + LEADING] for i in range(0, len(others), LEADING))]
+
+    @property
     def generalisation(self) -> str:
         """The accuracy on held-out combinations, or without those on the test set."""
         zero_shot = f"zero_shot_{self.accuracy}"
@@ -116,10 +122,18 @@ class View:
             found[(others[its.index] == its).all(axis=1)] = cell
         return found[found >= 0]
 
+    @cached_property
+    def _values(self) -> pd.DataFrame:
+        """A row for each metric and cell, and a column for each seed."""
+        values = self.finished.set_index(["cell", "seed"])[self.study.metrics]
+        rows = pd.MultiIndex.from_product([self.study.metrics, self.cells.index])
+        return values.T.stack("cell", future_stack=True).reindex(rows)
+
     def by_seed(self, metric: str) -> pd.DataFrame:
         """The metric's values, with a row for each cell and a column for each seed."""
-        values = self.finished.set_index(["cell", "seed"]).reindex(columns=[metric])[metric]
-        return values.unstack().reindex(self.cells.index)
+        if metric in self.study.metrics:
+            return self._values.loc[metric]
+        return pd.DataFrame(index=self.cells.index)
 
     def means_of(self, metric: str) -> pd.DataFrame:
         """An `Estimate` for each cell, and the mean of its three most accurate seeds if asked."""
@@ -137,16 +151,12 @@ class View:
 
     @cached_property
     def differences(self) -> pd.DataFrame:
-        """Like `means`, for the difference from the baseline.
-
-        `p_holm` is corrected for all comparisons in the leading metrics, or else in the others.
-        """
-        values = pd.concat({name: self.by_seed(name) for name in self.study.metrics})
+        """Like `means`, for the difference from the baseline. `p_holm` is corrected by table."""
         baselines = self.baselines[self.baselines != self.baselines.index].reindex(self.cells.index)
-        control = values.reindex(pd.MultiIndex.from_product([self.study.metrics, baselines]))
-        found = statistics.differences(values, control.set_axis(values.index))
-        leads = found.index.isin(self.metrics, level=0)
-        return found.assign(p_holm=found["p"].groupby(leads).transform(statistics.holm))
+        control = self._values.reindex(pd.MultiIndex.from_product([self.study.metrics, baselines]))
+        found = statistics.differences(self._values, control.set_axis(self._values.index))
+        table_of = {name: i for i, names in enumerate(self.metrics_by_table) for name in names}
+        return found.assign(p_holm=found["p"].groupby(table_of, level=0).transform(statistics.holm))
 
 
 def choose_view(
@@ -171,14 +181,15 @@ def choose_view(
         _check("--accuracy", [accuracy], study.metrics, "metric")
         _check("--compositionality", [compositionality], study.metrics, "metric")
         _check_labels(study, look.labels)
+    chosen = metrics if study.metrics else None
     accuracy = accuracy or next(iter(headline), "acc")
     if best_three and study.metrics and accuracy not in study.metrics:
         raise InputError(f"--best_three ranks by {accuracy}, which no run logs: set --accuracy")
     return View(
         study,
         x or _default_x(study),
-        distinct(metrics or _default_metrics(study, headline or [accuracy], accuracy)),
-        bool(metrics),
+        distinct(chosen or _default_metrics(study, headline or [accuracy], accuracy)),
+        bool(chosen),
         accuracy,
         compositionality or "topsim",
         baseline or _default_baseline(study),

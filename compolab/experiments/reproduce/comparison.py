@@ -1,6 +1,7 @@
 """Our values beside the published ones."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,11 +10,12 @@ import pandas as pd
 from compolab.experiments.report.document import Column, Table
 from compolab.experiments.report.figures import style
 from compolab.experiments.report.figures.rendering import Plot
-from compolab.experiments.report.settings import Settings, describe, distinct
+from compolab.experiments.report.settings import describe, distinct, is_number
 from compolab.experiments.report.tables import decimals, estimate_entries, number
 from compolab.experiments.report.view import View
-from compolab.experiments.reproduce.claims import correlation_without_pressure
 from compolab.experiments.reproduce.experiment import Experiment
+from compolab.experiments.reproduce.judging import correlation_without_pressure
+from compolab.experiments.reproduce.published import Published
 from compolab.experiments.statistics import Estimate, as_estimates
 
 MOST_PANELS = 30
@@ -25,41 +27,32 @@ _PUBLISHED = {"published": "value", "published_low": "low", "published_high": "h
 
 def compare(experiment: Experiment, view: View) -> pd.DataFrame:
     """A row for each setting, level and metric, with our estimate and the published one."""
-    if experiment.correlations:
-        return pd.DataFrame(_correlations(experiment, view)).reindex(
-            columns=[*_KEYS, *_OURS, *_PUBLISHED]
-        )
+    rows = (_correlations if experiment.correlations else _means)(experiment, view)
+    return pd.DataFrame(rows, columns=[*_KEYS, *_OURS, *_PUBLISHED])
+
+
+def _means(experiment: Experiment, view: View) -> Iterator[dict[str, Any]]:
     x, settings = experiment.x, view.study.settings
-    ours, published = [], []
-    for metric in distinct(row.metric for row in experiment.published):
-        for cell, mean in view.means_of(metric).iterrows():
-            options = dict(settings.loc[cell].dropna())
-            setting = describe(view.cells.loc[cell].drop(x, errors="ignore"))
-            where = {"setting": setting, "option": x, "level": options.get(x), "metric": metric}
-            ours.append(where | dict(mean))
-            published += [
-                where | {"level": row.options[x]} | _as_published(row.estimate)
-                for row in experiment.published
-                if row.metric == metric and _agree(row.options, options, apart_from=x)
-            ]
-    theirs = pd.DataFrame(published, columns=[*_KEYS, *_PUBLISHED]).drop_duplicates(_KEYS)
-    rows = pd.DataFrame(ours, columns=[*_KEYS, *_OURS]).merge(theirs, "outer", on=_KEYS)
-    rows["rank"] = pd.to_numeric(rows["level"], errors="coerce")
-    # A cell that left the option out has no level until it starts.
-    rows = rows[rows["rank"].notna() & rows["setting"].isin(theirs["setting"])]
-    # Settings and metrics keep their order, which merging lost.
-    order = {name: i for i, name in enumerate(distinct([*theirs["setting"], *theirs["metric"]]))}
-    return rows.sort_values(
-        ["setting", "metric", "rank"], key=lambda c: c if c.name == "rank" else c.map(order)
-    ).drop(columns="rank")
-
-
-def _agree(published: Settings, ours: Settings, apart_from: str) -> bool:
-    return all(ours.get(name) == value for name, value in published.items() if name != apart_from)
-
-
-def _as_published(estimate: Estimate) -> dict[str, float]:
-    return dict(zip(_PUBLISHED, estimate, strict=False))
+    metrics = distinct(row.metric for row in experiment.published)
+    means = {metric: view.means_of(metric).to_dict("index") for metric in metrics}
+    # For each setting and metric, the fields of each level's row.
+    panels: dict[tuple[str, str], dict[str, dict[str, float]]] = {}
+    for cell, swept in view.cells.iterrows():
+        options = dict(settings.loc[cell].dropna())
+        # A cell that left the option out has no level until it starts.
+        if not is_number(options.get(x, "")):
+            continue
+        setting = describe(swept.drop(x, errors="ignore"))
+        for metric in metrics:
+            panel = panels.setdefault((setting, metric), defaultdict(dict))
+            panel[options[x]] |= means[metric][cell]
+        for row in experiment.published:
+            if (row.options | {x: options[x]}).items() <= options.items():
+                panels[setting, row.metric][row.options[x]] |= _as_fields(row)
+    for (setting, metric), panel in panels.items():
+        if any("published" in fields for fields in panel.values()):
+            for level in sorted(panel, key=float):
+                yield dict(zip(_KEYS, (setting, x, level, metric), strict=True)) | panel[level]
 
 
 def _correlations(experiment: Experiment, view: View) -> Iterator[dict[str, Any]]:
@@ -68,7 +61,11 @@ def _correlations(experiment: Experiment, view: View) -> Iterator[dict[str, Any]
         level = among.pop("train_acc")
         keys = describe(among), f"train_{view.accuracy} ≥", level, row.metric
         ours = correlation_without_pressure(view, among, float(level))
-        yield dict(zip(_KEYS, keys, strict=True)) | ours._asdict() | _as_published(row.estimate)
+        yield dict(zip(_KEYS, keys, strict=True)) | ours._asdict() | _as_fields(row)
+
+
+def _as_fields(row: Published) -> dict[str, float]:
+    return {column: getattr(row, name) for column, name in _PUBLISHED.items()}
 
 
 def _published(rows: pd.DataFrame) -> pd.DataFrame:

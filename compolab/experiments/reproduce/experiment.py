@@ -79,7 +79,7 @@ def published_difference(
 ) -> float:
     def value(options: Settings) -> float:
         (row,) = (row for row in table if row.metric == metric and row.options == options)
-        return row.estimate.value
+        return row.value
 
     return round(value(treated) - value(treated | control), 6) if table else math.nan
 

@@ -1,6 +1,7 @@
 """The six tables of the pressure paper, and its figure of transmission."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
 
 from compolab.experiments.report.settings import Settings
@@ -66,7 +67,7 @@ def _best_pressure(table: list[Published]) -> Iterator[Settings]:
     """For each setting, the cell with the best accuracy among those with some pressure."""
     for _, rows in groupby(table, lambda row: _setting(row.options)):
         with_pressure = (row for row in rows if row.options["ct"] != "0")
-        yield max(with_pressure, key=lambda row: row.estimate.value).options
+        yield max(with_pressure, key=lambda row: row.value).options
 
 
 def _pressure_claims(table: list[Published], cells: list[Settings]) -> list[Difference]:
@@ -88,7 +89,7 @@ def _table_1() -> Experiment:
         if row.options["train_acc"] == "0.8":
             among = {name: value for name, value in row.options.items() if name != "train_acc"}
             text = f"More compositional languages generalise better: {_setting(among)}"
-            claims.append(Correlation(text, among, 0.8, row.estimate.value))
+            claims.append(Correlation(text, among, 0.8, row.value))
     cells = [row.options for row in _TABLE_4 if row.options["ct"] == "0"]
     title = "Compositionality and generalisation, without pressure"
     return Experiment("pressure1", title, PAPER, cells, "max_len", table, claims, correlations=True)
@@ -126,7 +127,7 @@ def _with_controls(number: int, option: str, with_pressure: bool) -> list[Publis
     settings = {_setting(row.options) for row in table}
     best = list(_best_pressure(_TABLE_4)) if with_pressure else []
     controls = [
-        Published(row.options | {option: "0"}, row.metric, row.estimate)
+        replace(row, options=row.options | {option: "0"})
         for row in _TABLE_4
         if _setting(row.options) in settings and (row.options["ct"] == "0" or row.options in best)
     ]

@@ -7,7 +7,6 @@ from functools import cache
 from importlib.resources import files
 
 from compolab.experiments.report.settings import Settings, as_text, is_number
-from compolab.experiments.statistics import Estimate
 
 _NOISE_METRICS = {
     "topo": "topsim",
@@ -23,7 +22,9 @@ _FLAGS = {"listener": "receiver", "warmup": "noise_warmup"}
 class Published:
     options: Settings
     metric: str
-    estimate: Estimate
+    value: float
+    low: float = math.nan
+    high: float = math.nan
 
 
 def noise_table(number: int) -> list[Published]:
@@ -31,7 +32,7 @@ def noise_table(number: int) -> list[Published]:
         Published(
             _options({row["axis"]: row["value"]}),
             _NOISE_METRICS[row["metric"]],
-            Estimate(float(row["mean"]), float(row["ci_low"]), float(row["ci_high"]), 100),
+            *(float(row[name]) for name in ("mean", "ci_low", "ci_high")),
         )
         for row in _rows("noise_tables.csv")
         if row["table"] == str(number)
@@ -40,7 +41,7 @@ def noise_table(number: int) -> list[Published]:
 
 def workshop_figure(topsim_key: str) -> list[Published]:
     return [
-        Published(_options({"noise": row["noise"]}), key, Estimate(float(row[column]), n=10))
+        Published(_options({"noise": row["noise"]}), key, float(row[column]))
         for column, key in (("topsim", topsim_key), ("conflict_count", "conflict_count"))
         for row in _rows("workshop_figure2.csv")
     ]
@@ -53,15 +54,14 @@ def pressure_table(number: int) -> list[Published]:
         if row.get("table", "4") == str(number):
             mean, spread = float(row["test_acc"]), float(row["spread"] or math.nan)
             options = _options(row, "table", "test_acc", "spread")
-            estimate = Estimate(mean, mean - spread, mean + spread, 3)
-            found.append(Published(options, "acc_attr", estimate))
+            found.append(Published(options, "acc_attr", mean, mean - spread, mean + spread))
     return found
 
 
 def pressure_correlations() -> list[Published]:
     """Table 1. Among its options, `train_acc` is the threshold that runs must reach."""
     return [
-        Published(_options(row, "rho", "p"), "ρ", Estimate(float(row["rho"])))
+        Published(_options(row, "rho", "p"), "ρ", float(row["rho"]))
         for row in _rows("pressure_table1.csv")
     ]
 

@@ -16,9 +16,9 @@ from compolab.experiments.report.study import Study, read_study
 from compolab.experiments.report.tables import estimate_entries, number
 from compolab.experiments.report.view import View, choose_view
 from compolab.experiments.reproduce import comparison
-from compolab.experiments.reproduce.claims import RULE, judge_all
 from compolab.experiments.reproduce.departures import departures
 from compolab.experiments.reproduce.experiment import Experiment
+from compolab.experiments.reproduce.judging import RULE, judge_all
 
 _CSV_NAMES = {"value": "ours", "low": "ci_low", "high": "ci_high"}
 

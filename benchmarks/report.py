@@ -17,7 +17,8 @@ from pathlib import Path
 
 import numpy as np
 
-from compolab.experiments.sweep.manifest import Manifest, SweepRun, write_manifest
+from compolab.experiments.sweep.manifest import Manifest, write_manifest
+from compolab.experiments.sweep.run import SweepRun
 
 VALIDATIONS = 100
 ATTRIBUTES = {"object_hue": ["red", "orange", "yellow", "green"], "shape": ["a", "b", "c", "d"]}

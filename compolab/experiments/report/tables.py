@@ -28,6 +28,7 @@ def decimals(values: Iterable[float]) -> int:
 
 
 def number(value: float, digits: int = 3, sign: str = "") -> str:
+    sign = sign if round(value, digits) else ""
     return MISSING if math.isnan(value) else f"{value:{sign}z.{digits}f}".replace("-", "−")
 
 
@@ -60,7 +61,7 @@ def results(
     """A row for each cell, with each metric's mean, its difference from the baseline, or both."""
     counts = _state_counts(view)
     is_compared = view.baselines.reindex(view.cells.index) != view.cells.index
-    differences = differences and is_compared.any()
+    differences = differences and (view.baselines != view.baselines.index).any()
     if not metrics or not (means or differences):
         return None
     shown = view.cells.index if means else view.cells.index[is_compared]

@@ -14,36 +14,36 @@ from compolab.files.runs import RunFolder
 
 pytestmark = pytest.mark.slow
 
-STOCK = "egg.zoo.simple_autoenc.train"
+ZOO_GAME = "egg.zoo.simple_autoenc.train"
 
 
 @pytest.fixture
 def in_process(egg, sweep, monkeypatch):
     """Calls `plain_game.plan` or `plain_game.train` as a worker does."""
-    import_module(STOCK)
+    import_module(ZOO_GAME)
 
     def call(function, **options):
         with monkeypatch.context() as patch:
             patch.setattr(sys, "argv", [])
             patch.setattr(sys, "stdout", plain_game.JsonLines(sys.stdout))
             function(
-                SweptGame(STOCK), SweepRun(Path("cell/seed_0"), options | {"no_cuda": True}, 0)
+                SweptGame(ZOO_GAME), SweepRun(Path("cell/seed_0"), options | {"no_cuda": True}, 0)
             )
 
     return call
 
 
-def test_a_stock_egg_game_gives_the_numbers_it_gives_alone(egg, sweep, capsys):
+def test_an_egg_game_gives_the_numbers_it_gives_alone(egg, sweep, capsys):
     flags = ["--n_epochs=2", "--batches_per_epoch=3", "--no_cuda"]
-    assert sweep(f"{STOCK} {' '.join(flags)} --seeds 5-5") == 0
-    import_module(STOCK).main([*flags, "--random_seed=5"])
+    assert sweep(f"{ZOO_GAME} {' '.join(flags)} --seeds 5-5") == 0
+    import_module(ZOO_GAME).main([*flags, "--random_seed=5"])
     alone = capsys.readouterr().out.splitlines()
     expected = [json.loads(line) for line in alone if line.startswith("{")]
     assert {line["epoch"] for line in expected} == {1, 2}
     assert sweep.folders()[0].lines() == expected
 
 
-def test_a_stock_egg_game_is_checked_up_to_its_first_update(in_process):
+def test_an_egg_game_is_checked_up_to_its_first_update(in_process):
     in_process(plain_game.plan, batches_per_epoch=10**9, checkpoint_dir="saved")
     assert not list(Path().iterdir())
     with pytest.raises(ValueError, match="banana"):

@@ -11,7 +11,7 @@ from compolab.experiments.sweep.progress import SweepProgress
 pytestmark = pytest.mark.slow
 
 
-def test_stock_game_is_recorded(sweep):
+def test_plain_game_is_recorded(sweep):
     assert sweep("plain_game --lr 1 2 --seeds 3-4 --checkpoint_dir saved") == 0
     for run, folder in zip(sweep.runs(), sweep.folders(), strict=True):
         lr = run.options["lr"]

@@ -37,7 +37,7 @@ def edit(file, old, new):
 
 @pytest.fixture
 def reading_game(sweep, monkeypatch):
-    """A stock game with an input file and a module of its own."""
+    """A plain game with an input file and a module of its own."""
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # Python can miss an edit within a second.
     Path("reading_game.py").write_text(READING_GAME)
     Path("scale.py").write_text("SCALE = 1\n")
@@ -63,7 +63,7 @@ def test_an_edit_is_refused_by_name_until_it_is_accepted(sweep, reading_game, fi
     assert list(results["loss"]) == [3, 3, 3]
 
 
-def test_a_stock_games_new_default_makes_another_cell_even_if_accepted(sweep, reading_game):
+def test_a_plain_games_new_default_makes_another_cell_even_if_accepted(sweep, reading_game):
     sweep("reading_game")
     edit("reading_game.py", "default=0", "default=10")
     assert sweep("reading_game --seeds 2 --accept_changes") == 0
@@ -73,7 +73,7 @@ def test_a_stock_games_new_default_makes_another_cell_even_if_accepted(sweep, re
     assert results[["offset", "loss"]].to_numpy().tolist() == [[0, 3], [10, 13]]
 
 
-def test_false_reaches_a_stock_game_or_is_refused(sweep, reading_game):
+def test_false_reaches_a_plain_game_or_is_refused(sweep, reading_game):
     assert sweep("reading_game --hard false true") == 0
     assert [folder.lines()[0]["is_hard"] for folder in sweep.folders()] == [0, 1]
     assert sweep("reading_game --always false") == 2  # bool("false") is True.

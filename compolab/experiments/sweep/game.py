@@ -35,6 +35,8 @@ class SweptGame:
     on_cluster: bool = False
     defaults: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Those that the sweep began with, by preset."""
+    attach_defaults: Values = field(default_factory=dict)
+    """Those of `games.attach` that the sweep's earlier runs had."""
     path: list[str] = field(default_factory=search_path)
 
     def file(self) -> str | None:

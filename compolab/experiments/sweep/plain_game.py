@@ -124,7 +124,8 @@ def _call(
     options = run.options | folders | {"random_seed": run.seed}
     if not isinstance(attach := options.pop("attach", False), bool):
         raise InputError(f"--attach is a switch, and takes no value such as {attach}")
-    sys.argv = [game.name, *as_flags(options)]  # `egg.core.init` reads these by default.
+    defaults = game.attach_defaults if attach else {}
+    sys.argv = [game.name, *as_flags(defaults | options)]  # `egg.core.init` reads these by default.
     if attach:
         import_module(ATTACH).main(sys.argv, swept=swept)
         return

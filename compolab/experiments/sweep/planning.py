@@ -1,7 +1,7 @@
 """From cells and seeds to the stacks that are left to train. The game checks each run first."""
 
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +20,7 @@ from compolab.experiments.sweep.manifest import Manifest
 from compolab.experiments.sweep.plan import Plan
 from compolab.experiments.sweep.run import SweepRun
 from compolab.experiments.sweep.worker import Worker, WorkerError
+from compolab.files.identity import Config
 
 _KNOWN_SWITCHES = {"attach", "no_cuda", "fp16", "preemptable", "tensorboard"}
 
@@ -34,7 +35,8 @@ class Planner:
         self.worker: Worker | None = None
         defaults = {preset: _without_code(kept) for preset, kept in earlier.defaults.items()}
         attached = any(cell.get("attach") for cell in cells)
-        self.game = SweptGame(earlier.game, attached, on_cluster, defaults)
+        kept = _attach_defaults(self.configs.values())
+        self.game = SweptGame(earlier.game, attached, on_cluster, defaults, kept)
         self.has_spec, self.n_gpus = False, 0
 
     def close(self) -> None:
@@ -150,6 +152,15 @@ class Planner:
             except WorkerError as error:
                 raise InputError(f"can't load the game {self.game.name}: {error}") from None
         return self.worker
+
+
+def _attach_defaults(configs: Iterable[Config]) -> Values:
+    """The default of `--noise_eos` differs between versions, and it changes results."""
+    for config in configs:
+        given, options = config.get("given", ()), config["options"]
+        if "attach" in given and "noise_eos" not in given and "noise_eos" in options:
+            return {"noise_eos": options["noise_eos"]}
+    return {}
 
 
 def _without_code(defaults: dict[str, Any]) -> dict[str, Any]:

@@ -60,15 +60,16 @@ def declared_flags(options: type) -> dict[type, dict[str, Flag]]:
 
 def parse_flags(options: Any, prog: str, params: Sequence[str]) -> dict[str, Any]:
     """The flags that `params` gives, and no others."""
+    game = vars(options).get("WITHOUT_PLUGINS", options)
     parser = Parser(
         prog=prog,
         usage="%(prog)s [--FLAG VALUE]...",
-        description=options.__doc__,
+        description=game.__doc__,
         argument_default=SUPPRESS,
     )
     presets = {name: options.defaults(name) for name in options.PRESETS}
     for owner, flags in declared_flags(options).items():
-        title = "This game" if owner is options else (owner.__doc__ or "").split(".")[0]
+        title = "This game" if owner is game else (owner.__doc__ or "").split(".")[0]
         group = parser.add_argument_group(title)
         for name, declared in flags.items():
             kind = tuple(presets) if name == "preset" else declared.kind

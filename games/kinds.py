@@ -1,7 +1,6 @@
 """The kinds of value that a flag can take. Needs no torch."""
 
 import math
-import re
 from argparse import ArgumentTypeError
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -56,6 +55,10 @@ PLAIN_KINDS: dict[Any, Kind] = {
 }
 
 
+def names(text: str) -> list[str] | None:
+    return None if text.lower() == "none" else listed(str)(text)
+
+
 def cycle(text: str) -> list[int] | None:
     if text.lower() == "none":
         return None
@@ -65,21 +68,12 @@ def cycle(text: str) -> list[int] | None:
 
 
 def matrix_file(path: str) -> list[list[float]]:
-    """The rows of a text file of numbers. They, not its name, go into the run's options."""
+    """The rows of a text file of numbers. A run stores the numbers, not the file's name."""
     from channels.matrix import stochastic_matrix
-    from compolab.tables import read_text
+    from compolab.tables import read_matrix
 
     try:
-        rows = []
-        for number, line in enumerate(read_text(Path(path)).split("\n"), start=1):
-            # Between semicolons or tabs, a comma can only be a decimal sign.
-            line = line.replace(",", ".") if re.search("[;\t]", line.strip()) else line
-            try:
-                rows.append([float(cell) for cell in re.findall(r'[^\s,;"]+', line)])
-            except ValueError:
-                raise InputError(f"{path}, line {number}: expected only numbers") from None
-        rows = [row for row in rows if row]
-        stochastic_matrix(rows)
+        stochastic_matrix(rows := read_matrix(Path(path)))
     except (InputError, OSError) as error:
         raise ArgumentTypeError(str(error)) from None
     return rows

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 from compolab.errors import InputError
 from games.flags import Presets, flag
-from games.kinds import cycle, matrix_file, positive, probability, share, weight, whole
+from games.kinds import cycle, matrix_file, names, positive, probability, share, weight, whole
 
 MAX_PRESSED_BATCH = 4096
 MAX_EXACT_MESSAGES = 10_000
@@ -15,9 +15,14 @@ REINFORCE_BONUS = 0.05
 
 @dataclass(frozen=True, kw_only=True)
 class PluginFlags:
-    """Noise and pressure."""
+    """Noise, pressure, and other losses and metrics."""
 
-    channel: str = flag("matrix", ("matrix", "permutation"), "the kind of noise")
+    channel: str = flag(
+        "matrix",
+        str,
+        "matrix, permutation, erasure, deletion, insertion, burst, or your own module:name",
+        metavar="NAME",
+    )
     noise: float = flag(0.0, probability, "the noise level", per_run=True)
     noise_matrix: list[list[float]] | None = flag(
         None, matrix_file, "your own matrix, a row per symbol sent; sets --noise 1", metavar="FILE"
@@ -25,28 +30,60 @@ class PluginFlags:
     noise_start: float = flag(0.0, probability, "the noise level during the warm-up")
     noise_warmup: int = flag(0, whole(0), "the length of the warm-up", metavar="UPDATES")
     noise_cycle: list[int] | None = flag(
-        None, cycle, "then alternate --noise and --noise_start; or none", metavar="ON,OFF"
+        None,
+        cycle,
+        "after the warm-up, alternate --noise and --noise_start; or none",
+        metavar="ON,OFF",
+    )
+    noise_eos: str = flag(
+        "corrupt", ("corrupt", "protect"), "whether noise can add or remove a message's EOS"
     )
     ct: float = flag(0.0, weight, "the strength of the topographic pressure", per_run=True)
     topo_reference: str = flag(
         "hidden", ("hidden", "hidden_detached", "meaning"), "what messages are compared with"
     )
+    loss: list[str] | None = flag(
+        None, names, "more losses: ours, or your own module:name", metavar="NAME,..."
+    )
+    metric: list[str] | None = flag(
+        None, names, "more metrics: ours, or your own module:name", metavar="NAME,..."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class HoldoutFlags:
+    """What is held out of training, for zero-shot accuracy."""
+
+    holdout: float = flag(
+        0.0, share, "this share of the combinations of two attributes", split=True
+    )
+    holdout_attributes: str | None = flag(
+        None, str, "those two attributes; by default the first two", metavar="A,B", split=True
+    )
+    holdout_combinations: str | None = flag(
+        None, str, "these combinations", metavar="A=x+B=y,...", split=True
+    )
+    holdout_value: str | None = flag(
+        None, str, "all meanings with this value but one", metavar="A=x,...", split=True
+    )
+
+    @property
+    def holds_out(self) -> bool:
+        return bool(self.holdout or self.holdout_combinations or self.holdout_value)
 
 
 @dataclass(frozen=True, kw_only=True)
 class GenerationFlags:
     """Receiver resets and iterated learning."""
 
-    receiver_reset: int = flag(
-        0, whole(0), "a new receiver after each so many updates; 0 for never", metavar="UPDATES"
+    receiver_reset: int = flag(0, whole(0), "a new receiver every N updates; 0 for never")
+    generation_updates: int = flag(0, whole(0), "iterated learning: two new agents every N updates")
+    imitation_pairs: int = flag(100, whole(2, 16_384), "how many messages a new sender imitates")
+    imitation_updates: int = flag(100, whole(0), "the updates for imitation, beside the game's own")
+    imitation_batch: int = flag(16, whole(2, 16_384), "the batch size for imitation")
+    receiver_updates: int = flag(
+        100, whole(0), "the first updates of a generation, in which the sender is frozen"
     )
-    generation_updates: int = flag(
-        0, whole(0), "iterated learning: two new agents after each so many", metavar="UPDATES"
-    )
-    imitation_pairs: int = flag(100, whole(2, 16_384), "the messages that a new sender is shown")
-    imitation_updates: int = flag(100, whole(0), "its updates on them, on top of the game's")
-    imitation_batch: int = flag(16, whole(2, 16_384), "the messages in each")
-    receiver_updates: int = flag(100, whole(0), "a generation's first, in which no sender learns")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,16 +97,13 @@ class TrainingFlags:
     vocab_size: int = flag(10, whole(2, 1000), "the number of symbols")
     max_len: int | None = flag(None, whole(1, 100), "message length; by default one per attribute")
     train_fraction: float = flag(0.9, probability, "the share of objects for training", split=True)
-    holdout: float = flag(
-        0.0, share, "the share of combinations kept for zero-shot accuracy", split=True
-    )
     power_law: float = flag(
         0.0, weight, "draw the k-th meaning in proportion to 1 / k^EXPONENT", metavar="EXPONENT"
     )
     n_epochs: int = flag(100, whole(1), "the number of epochs in all")
     updates_per_epoch: int | None = flag(None, whole(1), "the length of an epoch")
     min_epoch: int = flag(
-        1, whole(1), "without that, repeat a small world's epoch to this length", metavar="UPDATES"
+        1, whole(1), "without --updates_per_epoch, the shortest epoch", metavar="UPDATES"
     )
     validation_freq: int = flag(1, whole(0), "validate every N epochs, and after the last")
     batch_size: int = flag(64, whole(1, 16_384), "examples per update")
@@ -107,18 +141,17 @@ class OutputFlags:
 class MachineFlags:
     """The machine."""
 
-    engine: str = flag("auto", ("auto", "egg", "builtin"), "which loop trains", incidental=True)
+    engine: str = flag(
+        "auto", ("auto", "egg", "builtin"), "the training loop: EGG's or our own", incidental=True
+    )
     threads: int = flag(1, whole(1, 1024), "CPU threads")
     no_cuda: bool = flag(False, bool, "train on the CPU even if there is a GPU")
     fp16: bool = flag(False, bool, "mixed precision (needs EGG)")
     update_freq: int = flag(1, whole(1), "batches per optimiser step (needs EGG)")
-    distributed_port: int = flag(
-        18363, whole(0, 65535), "accepted for EGG's launchers, and unused", incidental=True
-    )
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options(PluginFlags, GenerationFlags, TrainingFlags, OutputFlags, MachineFlags):
+class Options(PluginFlags, GenerationFlags, HoldoutFlags, TrainingFlags, OutputFlags, MachineFlags):
     """The flags that work on any EGG game. A game subclasses this to add its own."""
 
     PRESETS: ClassVar[Presets] = {"default": {}}
@@ -165,6 +198,8 @@ class Options(PluginFlags, GenerationFlags, TrainingFlags, OutputFlags, MachineF
                 f"--batch_size may be {MAX_PRESSED_BATCH} at most with --ct, which compares all "
                 "pairs in a batch"
             )
+        if self.holdout_attributes and not self.holdout:
+            raise InputError("--holdout_attributes needs --holdout, the share to hold out")
         if self.receiver_reset and self.generation_updates:
             raise InputError(
                 "--receiver_reset needs --generation_updates 0: each generation has a new receiver"
@@ -186,18 +221,20 @@ class SenderOptions(Options):
     estimator: str = flag(
         "gumbel", ("gumbel", "reinforce", "exact"), "how the sender gets its gradient"
     )
-    temperature: float = flag(1.0, positive, "of the Gumbel-Softmax")
+    temperature: float = flag(1.0, positive, "the Gumbel-Softmax temperature")
     straight_through: float = flag(1.0, probability, "the share of updates with one-hot symbols")
     entropy_bonus: float | None = flag(
         None, weight, "the reward for the sender's entropy; 0.05 with REINFORCE, and else 0"
     )
     eval_messages: str = flag("argmax", ("argmax", "sample"), "how evaluation chooses symbols")
     variable_length: bool = flag(False, bool, "symbol 0 ends a message")
-    length_cost: float = flag(0.0, weight, "the loss for each symbol of such a message")
-    kl: float = flag(0.0, weight, "the weight of the KL to uniform symbols; alone, a constant one")
+    length_cost: float = flag(0.0, weight, "with --variable_length, the loss for each symbol")
+    kl: float = flag(0.0, weight, "the weight of the KL term, which keeps all symbols in use")
     kl_start: float = flag(0.0, weight, "the KL's weight at the first update")
-    kl_updates: int = flag(0, whole(0), "how long it takes from there to --kl", metavar="UPDATES")
-    noise_kl: float = flag(0.0, weight, "added to --kl, but not in the warm-up or a cycle's OFF")
+    kl_updates: int = flag(
+        0, whole(0), "how long the weight takes from --kl_start to --kl", metavar="UPDATES"
+    )
+    noise_kl: float = flag(0.0, weight, "added to --kl while the channel is at --noise")
 
     @classmethod
     def resolve(cls, given: Mapping[str, Any], defaults: Mapping[str, Any] | None = None) -> Self:

@@ -14,14 +14,15 @@ import torch
 from torch import Tensor, nn
 
 from callbacks import checkpoints
+from compolab.datasets.pictures import is_picture
 from compolab.engine.messages import ids_of
 from compolab.errors import InputError
 from compolab.files import runs
 from compolab.files.runs import RunFolder
+from games.parts.backbone_data import StoredBackbone
 from games.parts.data import EVALUATION_BATCH
 from games.parts.replay import answer_to, output_like
 from games.parts.tasks import NameAttributes
-from games.runner.anatomy import examine
 from games.runner.building import Builder
 from games.runner.resuming import options_of
 from games.runner.settings import Settings
@@ -53,12 +54,12 @@ class TrainedRun:
         self._input_shape = tuple(self.config["input_shape"])
         n_values = tuple(len(values) for values in self.attributes.values())
         builder = Builder(self.spec, self.options, n_values, self._input_shape, torch.device("cpu"))
-        anatomy = examine(builder)
-        self._run_axis = (None,) * anatomy.run_axis
+        structure = builder.structure()
+        self._run_axis = (None,) * structure.run_axis
         self.game, setup = builder.build([self.options.values_with_role("per_run")])
         self._names_attributes = isinstance(setup.task, NameAttributes)
         checkpoint = checkpoints.load(Path(folder, runs.CHECKPOINT))
-        checkpoints.restore_weights(self.game, [checkpoint], anatomy.all_stacked)
+        checkpoints.restore_weights(self.game, [checkpoint], structure.all_stacked)
         Settings(self.game, builder.optimizer(self.game, setup)).load_state_dict(
             checkpoint["settings"]
         )
@@ -78,9 +79,9 @@ class TrainedRun:
         """The last validation's language: a column for each attribute, `message` and `count`."""
         import pandas as pd
 
-        table = pd.read_csv(self._folder.language_file(), dtype=str, keep_default_na=False)
-        messages = [self._before_eos([*map(int, text.split())]) for text in table["message"]]
-        return table.assign(message=[*map(tuple, messages)]).astype({"count": int})
+        language = self._folder.language()
+        messages = [tuple(language.symbols(row)) for row in range(len(language))]
+        return pd.DataFrame(language.columns()).assign(message=messages, count=language.counts)
 
     def describe(self, thing: Any) -> list[Any]:
         """The message for what the sender sees: an image, a row of inputs, or attributes.
@@ -88,9 +89,7 @@ class TrainedRun:
         Attributes are a value each, in order or by name, and a value is a name or an index.
         A message of variable length comes without its EOS. A batch gives a list of messages.
         """
-        if hasattr(thing, "columns"):  # A DataFrame, such as `language`.
-            thing = thing.filter(list(self.attributes)).to_dict("records")
-        is_batch = self._is_batch(thing)
+        is_batch = self._is_batch(thing := self._things(thing))
         messages: list[list[int]] = []
         for things in _in_batches(thing if is_batch else [thing]):
             inputs = torch.stack([self._input(each) for each in things])
@@ -113,12 +112,36 @@ class TrainedRun:
                 meanings.append(dict(zip(names, map(getitem, values, guesses), strict=True)))
         return meanings if is_batch else meanings[0]
 
-    def pick(self, message: Sequence[int], candidates: Sequence[Any]) -> int:
-        """The index of the candidate that the receiver takes the message to be about."""
+    def pick(self, message: Any, candidates: Any) -> Any:
+        """The index of the candidate that the receiver takes the message to be about.
+
+        The candidates are a batch, as `describe` takes it. A batch of messages gives a list.
+        """
         if self._names_attributes:
             raise InputError(f"the receiver of {self.spec.name} sees no candidates: use `read`")
+        if not self._is_batch(candidates := self._things(candidates)):
+            raise InputError("give a list, an array or a DataFrame of candidates")
         shown = torch.stack([self._input(candidate) for candidate in candidates])
-        return int(self._answer([message], shown[None][self._run_axis]).argmax())
+        is_batch, picks = _is_nested(message), []
+        for each in message if is_batch else [message]:
+            picks.append(int(self._answer([each], shown[None][self._run_axis]).argmax()))
+        return picks if is_batch else picks[0]
+
+    def _things(self, thing: Any) -> Any:
+        """A DataFrame, such as `language`, or one of its rows, as plain values."""
+        if hasattr(thing, "columns"):
+            return thing.filter(list(self.attributes)).to_dict("records")
+        if hasattr(thing, "iloc") and set(self.attributes) <= set(thing.index):
+            return thing[list(self.attributes)].to_dict()
+        return thing
+
+    @cached_property
+    def _backbone(self) -> StoredBackbone:
+        options: Any = self.options
+        return StoredBackbone(options, self.config["execution"]["pretrained"]["weights"])
+
+    def _needs_backbone(self, thing: Any) -> bool:
+        return bool(getattr(self.options, "backbone", None)) and is_picture(thing)
 
     def _answer(self, messages: Sequence[Any], receiver_input: Tensor | None) -> Tensor:
         anything = torch.zeros((1, *self._input_shape), dtype=self._input_type)
@@ -147,7 +170,10 @@ class TrainedRun:
             return _is_nested(thing)
         if not isinstance(thing, Sized) or getattr(thing, "ndim", 1) == 0 or not len(thing):
             return False
-        first = np.shape(next(iter(thing)))  # type: ignore[call-overload]
+        item = next(iter(thing))  # type: ignore[call-overload]
+        if self._needs_backbone(thing) or self._needs_backbone(item):
+            return not self._needs_backbone(thing)
+        first = np.shape(item)
         is_grey = self.config["input"] == "images" and (*first, 1) == self._input_shape
         return is_grey or len(first) >= len(self._input_shape)
 
@@ -159,6 +185,8 @@ class TrainedRun:
     def _input(self, thing: Any) -> Tensor:
         if self.config["input"] in ("attributes", "class"):
             return self._one_hots(thing)
+        if self._needs_backbone(thing):
+            return self._backbone(thing)
         is_image = self.config["input"] == "images"
         values = np.atleast_3d(thing) if is_image else np.asarray(thing)
         if values.shape != self._input_shape or (is_image and values.dtype != np.uint8):

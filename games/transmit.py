@@ -11,7 +11,7 @@ from compolab.files import runs
 from compolab.files.runs import RunFolder
 from compolab.files.writing import strict_json, write_bytes
 from games.kinds import positive, probability, whole
-from games.runner.config import make_config
+from games.plugin_flags import plugins_of
 from games.runner.display import say
 from games.runner.preparing import open_run
 from games.runner.resuming import starting_point
@@ -51,9 +51,12 @@ def _transmit(folder: RunFolder, flags: Any) -> None:
         moved = {name: path for name in ("dataset", "data_dir") if (path := getattr(flags, name))}
         if unknown := moved.keys() - vars(trained.options).keys():
             raise InputError(f"--{unknown.pop()} is no flag of {trained.spec.name}")
+        plugins = plugins_of(
+            trained.spec.options, ["--channel=matrix", "--loss=none", "--metric=none"]
+        )
         options = replace(trained.options, **moved, lr=flags.lr or trained.options.lr)
-        run = open_run(trained.spec, options, folder)
-        config = make_config(run)
+        run = open_run(trained.spec, options, plugins, folder)
+        config = run.config()
         if any(config[key] != trained.config[key] for key in ("dataset", "meanings_crc32")):
             raise InputError(f"the game's --dataset isn't what {folder.path} was trained on")
         target = options.target_acc if flags.target_acc is None else flags.target_acc

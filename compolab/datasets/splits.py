@@ -1,14 +1,13 @@
 """Dividing a world's objects between training, testing and zero-shot testing."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from compolab.errors import InputError
 
 
-@dataclass(frozen=True)
-class Split:
+class Split(NamedTuple):
     """Row numbers, in random order. No object is in two parts."""
 
     train: np.ndarray
@@ -48,37 +47,8 @@ def split_rows(
         if len(needed) > n_train:
             raise InputError(
                 f"--train_fraction {train_fraction:g} is too low to train on every value that "
-                "--holdout combines: raise it"
+                "the held-out combinations have: raise it"
             )
         distinct = np.concatenate([needed, distinct[~np.isin(distinct, needed)]])
     trains = np.isin(objects[seen], distinct[:n_train], kind="table")
     return Split(seen[trains], seen[~trains], rows[held_out[rows]])
-
-
-def hold_out(meanings: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
-    """Mark the rows (N,) of a share of the combinations of the first two attributes.
-
-    Every value of both still occurs outside them, so only the combination is new.
-    """
-    if share == 0:
-        return np.zeros(len(meanings), bool)
-    if meanings.shape[1] < 2:
-        raise InputError("--holdout needs at least two attributes to combine")
-    ids = row_ids(meanings[:, :2])
-    first, second = meanings[np.unique(ids, return_index=True)[1], :2].T
-    first_left, second_left = np.bincount(first), np.bincount(second)
-    # Going along the diagonals of a shuffled grid takes about equally from every value.
-    first_rank, second_rank = rng.permutation(len(first_left)), rng.permutation(len(second_left))
-    diagonal = (first_rank[first] - second_rank[second]) % max(len(first_left), len(second_left))
-    wanted, chosen = max(1, round(share * len(first))), []
-    for pair in np.lexsort((rng.permutation(len(first)), diagonal)):
-        if first_left[first[pair]] > 1 and second_left[second[pair]] > 1:
-            first_left[first[pair]] -= 1
-            second_left[second[pair]] -= 1
-            chosen.append(pair)
-            if len(chosen) == wanted:
-                return np.isin(ids, chosen)
-    raise InputError(
-        f"--holdout {share:g} would hide some value from training altogether: hold out at most "
-        f"{len(chosen)} of the {len(first)} combinations"
-    )

@@ -4,6 +4,7 @@ To rename an option or a weight, raise `FORMAT_VERSION`, add a step to `_STEPS`,
 of the new format under tests/saved. Files are migrated in memory, and stay as they are on disk.
 """
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
@@ -77,21 +78,50 @@ def _sweep_from_1(sweep: Stored) -> Stored:
     return {"defaults": {"": {"preset": "quick"}}} | sweep
 
 
+_FREQUENCY = re.compile("freq|count|prob", re.IGNORECASE)
+_REPEATED_ROWS = (
+    "an older compolab scored this run. If its --dataset repeats rows, each copy counted as an "
+    "object: train it again in a new folder"
+)
+
+
 def _options_from_2(options: Stored) -> Stored:
-    """A run's options, or the defaults that a sweep keeps."""
-    if options.get("estimator") == "gumbel":  # Only REINFORCE had an entropy bonus.
-        options = options | {"entropy_bonus": 0.0}
-    return options
+    """A run's options, or the defaults that a sweep keeps. Noise never changed an EOS."""
+    kept = {name: value for name, value in options.items() if name != "distributed_port"}
+    return {"noise_eos": "protect"} | kept
 
 
 def _config_from_2(config: Stored) -> Stored:
     if "input_shape" not in config:  # An EGG game's, which has only its options.
+        if config["options"].get("noise_eos") == "auto":
+            config["options"]["noise_eos"] = "protect"
         return config
-    return config | {"options": _options_from_2(config["options"])}
+    options = _options_from_2(config["options"])
+    if config["eos"] is None:  # Then --noise_eos has no effect, and runs store its default.
+        options["noise_eos"] = "corrupt"
+    if options.get("estimator", "gumbel") == "gumbel" and "entropy_bonus" in options:
+        options["entropy_bonus"] = 0.0  # Only REINFORCE had one.
+    is_ours = config["game"] in ("games.reconstruction", "games.referential")
+    is_table = is_ours and config["input"] == "attributes" and options["dataset"] != "grid"
+    if is_table and any(map(_FREQUENCY.search, config["attributes"])):
+        options["features"] = list(config["attributes"])  # That column was an attribute.
+    return config | {"options": options, "warnings": [_REPEATED_ROWS] * is_table}
+
+
+def _checkpoint_from_2(checkpoint: Stored) -> Stored:
+    is_image_game = "receiver.present.weight" in checkpoint["model"]
+    if is_image_game and checkpoint.get("preset") == "default":
+        return checkpoint | {"preset": "cycled"}
+    return checkpoint
 
 
 def _sweep_from_2(sweep: Stored) -> Stored:
     defaults = {preset: _options_from_2(kept) for preset, kept in sweep["defaults"].items()}
+    for kept in defaults.values():
+        if kept.get("estimator") == "gumbel":
+            kept["entropy_bonus"] = None  # REINFORCE's 0.05, and none for another estimator.
+    for run in sweep["runs"]:
+        run["options"].pop("distributed_port", None)
     return sweep | {"defaults": defaults}
 
 
@@ -105,5 +135,5 @@ def _renamed(values: Stored, prefixes: dict[str, str]) -> Stored:
 
 _STEPS: dict[int, dict[Kind, Callable[[Stored], Stored]]] = {
     1: {"config": _config_from_1, "checkpoint": _checkpoint_from_1, "sweep": _sweep_from_1},
-    2: {"config": _config_from_2, "sweep": _sweep_from_2},
+    2: {"config": _config_from_2, "checkpoint": _checkpoint_from_2, "sweep": _sweep_from_2},
 }

@@ -11,8 +11,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from compolab.engine.trainers import Callback
-
 BLOCK = 16_384  # Draws made at once for each run, so that most updates make none.
 
 
@@ -27,8 +25,8 @@ def upload(array: np.ndarray, device: torch.device) -> Tensor:
     return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
 
 
-class Streams(Callback):
-    """The named streams of a stack of R runs. As a callback, it restarts them at each epoch."""
+class Streams:
+    """The named streams of a stack of R runs."""
 
     def __init__(self, seeds: Sequence[int], device: torch.device) -> None:
         self.seeds = tuple(seeds)
@@ -38,17 +36,8 @@ class Streams(Callback):
     def __getitem__(self, name: str) -> "Stream":
         return Stream(self, name)
 
-    def __getstate__(self) -> dict[str, object]:
-        return {key: value for key, value in vars(self).items() if key != "trainer"}
-
-    def on_epoch_begin(self, epoch: int) -> None:
-        self.restart(epoch, "training")
-
-    def on_validation_begin(self, epoch: int) -> None:
-        self.restart(epoch, "evaluation")
-
     def restart(self, epoch: int, phase: str) -> None:
-        self._epoch, self._phase = epoch, phase
+        self.epoch, self._phase = epoch, phase
         self._generators: dict[str, list[np.random.Generator]] = {}
         self._unused: dict[str, Tensor] = {}
 
@@ -56,7 +45,7 @@ class Streams(Callback):
         """The stream's generator for each run."""
         if name not in self._generators:
             stream = f"{self._phase}/{name}"
-            self._generators[name] = [generator(seed, stream, self._epoch) for seed in self.seeds]
+            self._generators[name] = [generator(seed, stream, self.epoch) for seed in self.seeds]
         return self._generators[name]
 
     def uniform(self, name: str, shape: Sequence[int], peek: bool = False) -> Tensor:

@@ -44,6 +44,11 @@ class BackboneData(Data):
     def pretrained(self) -> dict[str, str]:
         return {"recipe": self.backbone, "weights": self.embeddings.weights_digest}
 
+    def digests(self, with_pixels: bool) -> dict[str, str]:
+        assert self.images is not None
+        pictures = {"pictures": self.images.originals.digest()} if with_pixels else {}
+        return super().digests(False) | pictures | {"vision": self.embeddings.weights_digest}
+
 
 class StoredBackbone:
     """The backbone of a stored run: a path, Pillow image or uint8 array -> its features."""

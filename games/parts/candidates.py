@@ -6,12 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from compolab.datasets.splits import row_ids
 from compolab.errors import InputError
 from compolab.stacked.streams import upload
 from games.parts.objects import Objects
 from games.parts.tasks import Batch, cross_entropy
+
+DIFFERENCES = "differences"
+"""Key in `aux_input`: in how many attributes each candidate differs from the target."""
 
 
 @dataclass
@@ -38,13 +42,39 @@ class PickCandidate:
         aux_input: Any,
     ) -> tuple[Tensor, dict[str, Tensor]]:
         losses, right = cross_entropy(receiver_output, labels)
-        return losses, {"acc": right.float()}
+        if DIFFERENCES not in (aux_input or {}):
+            return losses, {"acc": right.float()}
+        # The target must beat its rivals. Those with its own meaning are none.
+        differences = aux_input[DIFFERENCES]
+        beaten_by = receiver_output >= receiver_output.gather(-1, labels.unsqueeze(-1))
+        fewest = differences.masked_fill(differences == 0, 2**14).amin(-1, keepdim=True)
+        rivals = {"acc_all": differences > 0, "acc_near": differences == fewest}
+        return losses, {name: 1 - (beaten_by & x).any(-1).float() for name, x in rivals.items()}
+
+    def hard_batch(self, rows: Tensor, objects: Objects) -> Batch:
+        """All B targets share their candidates (R, 1, C, ...): themselves, and every meaning.
+
+        `loss` then scores the target against all other meanings, and against its near misses:
+        the meanings that differ from it in the fewest attributes.
+        """
+        pool = self._pool(objects)
+        last = pool.n_meanings[:, 0] - 1
+        numbers = torch.arange(pool.starts.shape[1], device=rows.device).minimum(last)
+        others = pool.rows.gather(1, pool.starts.gather(1, numbers))
+        unequal = objects.meanings(rows).unsqueeze(2) != objects.meanings(others).unsqueeze(1)
+        differences = pad(unequal.sum(-1, dtype=torch.int16), (rows.shape[1], 0))
+        position = torch.arange(rows.shape[1], device=rows.device).expand_as(rows)
+        candidates = objects.inputs(torch.cat([rows, others], dim=1)).unsqueeze(1)
+        return Batch(objects.inputs(rows), position, candidates, {DIFFERENCES: differences})
+
+    def _pool(self, objects: Objects) -> "PoolByMeaning":
+        if PoolByMeaning not in objects.cache:
+            objects.cache[PoolByMeaning] = _by_meaning(objects, self.n_distractors)
+        return objects.cache[PoolByMeaning]
 
     def candidates(self, rows: Tensor, objects: Objects) -> tuple[Tensor, Tensor]:
         """Targets (R, B) -> the candidates' rows (R, B, C), and the target's position (R, B)."""
-        if PoolByMeaning not in objects.cache:
-            objects.cache[PoolByMeaning] = _by_meaning(objects, self.n_distractors)
-        pool, n = objects.cache[PoolByMeaning], self.n_distractors
+        pool, n = self._pool(objects), self.n_distractors
         draws = objects.streams.uniform("candidates", (*rows.shape, 3 * n + 1)).double()
         for_meanings, for_rows, for_order = draws.split([n, n, n + 1], dim=-1)
 
@@ -80,12 +110,13 @@ class PoolByMeaning(NamedTuple):
 
 def _by_meaning(objects: Objects, n_distractors: int) -> PoolByMeaning:
     meanings, by_run = row_ids(objects.data.world.meanings), []
-    for pool in objects.pool.cpu().numpy():
+    for padded in objects.pool.cpu().numpy():
+        pool = padded[np.sort(np.unique(padded, return_index=True)[1])]
         present, counts = np.unique(meanings[pool], return_counts=True)
         if len(present) <= n_distractors:
             raise InputError(f"{n_distractors} distractors need more than {len(present)} meanings")
         counts = np.pad(counts, (0, meanings.max() + 1 - len(present)))
-        rows = pool[np.argsort(meanings[pool], kind="stable")]
+        rows = np.resize(pool[np.argsort(meanings[pool], kind="stable")], len(padded))
         numbers = np.searchsorted(present, meanings)
         by_run.append((rows, counts.cumsum() - counts, counts, numbers, [[len(present)]]))
     parts = (upload(np.stack(part), objects.pool.device) for part in zip(*by_run, strict=True))

@@ -1,7 +1,10 @@
 """A game's objects: what the sender sees of each, what it means, and how a run splits them."""
 
+import json
+import math
+import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,11 +12,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from compolab.datasets.holdout import hold_out
 from compolab.datasets.images import ImageSet
-from compolab.datasets.splits import Split, hold_out, row_ids, split_rows
+from compolab.datasets.splits import Split, row_ids, split_rows
 from compolab.datasets.transforms import scramble
 from compolab.datasets.world import World
 from compolab.errors import InputError
+from compolab.files.records import DATA, digest
 from compolab.stacked.streams import generator, upload
 from games.options import Options
 
@@ -112,6 +117,18 @@ class Data:
         """
         return None
 
+    def digests(self, with_pixels: bool) -> dict[str, str]:
+        """What a resumed run compares, to notice that its data has changed."""
+        arrays = (self.world.meanings, self.inputs, self.world.weights)
+        checksums = [zlib.crc32(np.ascontiguousarray(x).data) for x in arrays if x is not None]
+        if self.images is not None and with_pixels:
+            checksums += self.images.checksum
+        return {DATA: digest(json.dumps([self.world.attributes, checksums]).encode())}
+
+    @cached_property
+    def n_meanings(self) -> int:
+        return int(row_ids(self.world.meanings).max()) + 1
+
     @cached_property
     def object_ids(self) -> np.ndarray:
         """An id for each row. Rows that the sender can't tell apart are one object."""
@@ -121,22 +138,44 @@ class Data:
             return row_ids(self.world.meanings)
         return np.unique(self.inputs.reshape(len(self.world), -1), axis=0, return_inverse=True)[1]
 
+    @cached_property
+    def frequencies(self) -> np.ndarray:
+        """(N,): how often each row occurs. The first of equal rows has them all, and the rest 0."""
+        ids = row_ids(np.column_stack([self.object_ids, self.world.meanings]))
+        frequencies = np.zeros(len(ids))
+        frequencies[np.unique(ids, return_index=True)[1]] = np.bincount(ids, self.world.weights)
+        return frequencies
+
     def meanings(self, seed: int) -> np.ndarray:
         meanings = self.world.meanings
         return scramble(meanings, generator(seed, "scramble")) if self.scrambled else meanings
 
     def split(self, options: Options, seed: int) -> Split:
+        """A row that the data repeats is there once. Training draws it by its `frequencies`."""
         rng, meanings = generator(seed, "split"), self.meanings(seed)
-        held_out = hold_out(meanings, options.holdout, rng)
-        if not self.trains_on_all:
-            return split_rows(self.object_ids, meanings, held_out, options.train_fraction, rng)
-        repeats = 1 if self.whole_language or self.images is not None else REPEATS
-        seen, unseen = (np.tile(np.flatnonzero(part), repeats) for part in (~held_out, held_out))
-        return Split(seen, rng.permutation(seen), unseen)
+        held_out = hold_out(
+            replace(self.world, meanings=meanings),
+            rng,
+            options.holdout,
+            options.holdout_attributes,
+            options.holdout_combinations,
+            options.holdout_value,
+        )
+        if self.trains_on_all:
+            repeats = 1 if self.whole_language or self.images is not None else REPEATS
+            seen, unseen = (np.tile(np.flatnonzero(x), repeats) for x in (~held_out, held_out))
+            split = Split(seen, rng.permutation(seen), unseen)
+        else:
+            split = split_rows(self.object_ids, meanings, held_out, options.train_fraction, rng)
+        return Split(*(rows[self.frequencies[rows] > 0] for rows in split))
 
     def splits_evenly(self, options: Options) -> bool:
-        """Whether every seed's split has the same sizes, as the runs of a stack need."""
-        groups = [self.object_ids]
-        if options.holdout:
-            groups += [row_ids(self.world.meanings), row_ids(self.world.meanings[:, :2])]
-        return all(np.ptp(np.bincount(ids)) == 0 for ids in groups)
+        """Whether every seed's split has the same sizes."""
+        distinct = self.frequencies > 0
+        groups = [self.object_ids[distinct]]
+        if options.holds_out:
+            meanings = self.world.meanings[distinct]
+            groups.append(row_ids(meanings))
+            if groups[-1].max() + 1 < math.prod(self.world.n_values):
+                return False
+        return all(np.ptp(np.unique(ids, return_counts=True)[1]) == 0 for ids in groups)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
 
 from compolab.engine.messages import EOS, unfinished
 from compolab.errors import InputError
@@ -119,11 +118,8 @@ class Exact(Gumbel):
     def entropy(self, message: Message) -> Tensor:
         if message.lengths is None:
             return super().entropy(message)
-        return (self.reaches(message)[..., :-1] * symbol_entropy(message.logits)).sum(-1)
-
-    def reaches(self, message: Message) -> Tensor:
-        """The probability that the sender says no EOS before each position: (..., B, L + 1)."""
-        return unfinished(pad(softmax(message.logits)[..., EOS], (0, 1), value=1.0))
+        is_reached = unfinished(softmax(message.logits)[..., EOS])
+        return (is_reached * symbol_entropy(message.logits)).sum(-1)
 
 
 class Reinforce(Estimator):
@@ -140,12 +136,11 @@ class Reinforce(Estimator):
             return losses
         costs, n = losses.detach(), losses.shape[-1]
         advantage = (costs - costs.mean(-1, keepdim=True)) * (n / (n - 1))
-        return super().surrogate(_with_gradient_of(losses, advantage * message.log_prob), message)
-
-    def entropy(self, message: Message) -> Tensor:
-        """The mean over the symbols, as in EGG."""
-        n_symbols = message.logits.shape[-2] if message.lengths is None else message.lengths
-        return super().entropy(message) / n_symbols
+        term = advantage * message.log_prob
+        if self.entropy_bonus:  # For the mean entropy of the symbols, as in EGG.
+            n_symbols = message.logits.shape[-2] if message.lengths is None else message.lengths
+            term = term - self.entropy_bonus * self.entropy(message) / n_symbols
+        return _with_gradient_of(losses, term)
 
 
 def symbol_entropy(logits: Tensor) -> Tensor:

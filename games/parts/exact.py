@@ -4,11 +4,16 @@ Tensors lead with a run axis in a stack, and have none in a game of plain module
 """
 
 from functools import lru_cache
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from channels import NoisySender
+from compolab.engine.meanings import MEANINGS
 from compolab.stacked.symbols import softmax
+from games.parts.estimators import Message
+from games.parts.tasks import Batch, NameAttributes
 
 
 def expected_loss(logits: Tensor, matrix: Tensor | None, losses: Tensor) -> Tensor:
@@ -35,8 +40,51 @@ def all_messages(length: int, vocab_size: int, device: torch.device) -> Tensor:
     return torch.eye(vocab_size)[ids].to(device)
 
 
-def message_numbers(symbols: Tensor) -> Tensor:
-    """Each message's position in `all_messages`: (..., L, V) -> (...)."""
-    length, vocab_size = symbols.shape[-2:]
+def listen_to_all(game: Any, message: Message, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
+    """A `Game`'s expected task loss (..., B), and the scores of the `message` that was drawn."""
+    *runs, n_examples, length, vocab_size = message.logits.shape
+    symbols = all_messages(length, vocab_size, message.logits.device).to(message.logits)
+    axis, n_messages, symbols = len(runs), len(symbols), symbols.expand(*runs, -1, -1, -1)
+    every = game.sender.estimator.message(symbols, symbols)
     place_values = vocab_size ** torch.arange(length - 1, -1, -1, device=symbols.device)
-    return (symbols.argmax(-1) * place_values).sum(-1)
+    drawn = (message.symbols[..., :length, :].argmax(-1) * place_values).sum(-1)
+
+    # If the receiver gets only the message, it answers each once. Else it answers B × M pairs.
+    hears_alone = batch.receiver_input is None and set(batch.aux_input or ()) <= {MEANINGS, "rows"}
+    if hears_alone and getattr(game.loss, "__func__", None) is NameAttributes.loss:
+        answers = game.answer(every)
+        losses = game.loss.__self__.loss_table(answers, batch.labels)
+    else:
+        x, labels, context, aux_input = (_repeat_each(part, n_messages, axis) for part in batch)
+        pairs = Message._make(_repeat_all(part, n_examples, axis) for part in every)
+        if hears_alone:
+            answers = _repeat_all(game.answer(every), n_examples, axis)
+        else:
+            answers = game.answer(pairs, context, aux_input)
+        losses, _ = game.loss(x, pairs.symbols, context, answers, labels, aux_input)
+        losses = losses.unflatten(axis, (n_examples, n_messages))
+        drawn = drawn + n_messages * torch.arange(n_examples, device=drawn.device)
+
+    drawn = drawn.view(*drawn.shape, *[1] * (answers.dim() - drawn.dim()))
+    answer = answers.detach().take_along_dim(drawn, axis)
+    x, labels, context, aux_input = batch
+    _, scores = game.loss(x, message.symbols, context, answer, labels, aux_input)
+    is_noisy = isinstance(game.sender, NoisySender) and not getattr(
+        game.sender.channel, "silent", False
+    )
+    matrix = game.sender.matrix() if is_noisy else None
+    if every.lengths is not None:
+        scores["length"] = expected_loss(message.logits, matrix, every.lengths.unsqueeze(-2))
+    return expected_loss(message.logits, matrix, losses), scores
+
+
+def _repeat_each(part: Any, times: int, axis: int) -> Any:
+    """a, b -> a, a, b, b."""
+    if isinstance(part, dict):
+        return {name: _repeat_each(value, times, axis) for name, value in part.items()}
+    return None if part is None else part.repeat_interleave(times, axis)
+
+
+def _repeat_all(part: Any, times: int, axis: int) -> Any:
+    """a, b -> a, b, a, b."""
+    return None if part is None else torch.cat([part] * times, axis)

@@ -8,12 +8,11 @@ from torch import Tensor, nn
 
 from channels import NoisySender
 from compolab.engine import Interaction
-from compolab.engine.meanings import MEANINGS
 from compolab.engine.messages import EOS, blank_after_eos, unfinished
 from compolab.errors import InputError
 from games.parts.estimators import Exact, Message, lengths_of
-from games.parts.exact import all_messages, expected_loss, message_numbers
-from games.parts.tasks import NameAttributes
+from games.parts.exact import listen_to_all
+from games.parts.tasks import Batch
 from losses import kl_to_uniform
 
 Scores = dict[str, Tensor]
@@ -52,7 +51,7 @@ class Game(nn.Module):
         batch = sender_input, labels, receiver_input, aux_input
         message = self.sender(sender_input, aux_input)
         if self.training and isinstance(self.sender.estimator, Exact):
-            task_loss, scores = self._listen_to_all(message, *batch)
+            task_loss, scores = listen_to_all(self, message, Batch(*batch))
         else:
             task_loss, scores = self._listen(message, *batch)
         losses = self.objective(task_loss, message)
@@ -63,6 +62,9 @@ class Game(nn.Module):
         elif isinstance(self.sender, NoisySender) and "acc" in scores:
             received = message._replace(symbols=self.sender.transmit(message.symbols))
             scores["acc_noisy"] = self._listen(received, *batch)[1]["acc"]
+            scores["symbols_changed"] = self.sender.symbols_changed(
+                message.symbols, received.symbols
+            )
 
         logs = Interaction.empty()
         logs.labels, logs.aux_input, logs.message_length = labels, aux_input, message.lengths
@@ -112,62 +114,3 @@ class Game(nn.Module):
         scores = {name: torch.stack([step[name] for step in steps], -1) for name in steps[0]}
         scores = {name: (values * ends.detach()).sum(-1) for name, values in scores.items()}
         return (torch.stack(losses, -1) * ends).sum(-1), scores | length
-
-    def _listen_to_all(
-        self,
-        message: Message,
-        sender_input: Tensor,
-        labels: Any,
-        receiver_input: Any,
-        aux_input: Any,
-    ) -> tuple[Tensor, Scores]:
-        """The task's loss, averaged over all messages, and the scores of the one received."""
-        *runs, n_examples, length, vocab_size = message.logits.shape
-        axis, estimator = len(runs), self.sender.estimator
-        symbols = all_messages(length, vocab_size, message.logits.device).to(message.logits)
-        n_messages, symbols = len(symbols), symbols.expand(*runs, -1, -1, -1)
-
-        def for_each_message(part: Any) -> Any:
-            """(..., B, ...) -> (..., B × M, ...)."""
-            if isinstance(part, dict):
-                return {name: for_each_message(value) for name, value in part.items()}
-            return None if part is None else part.repeat_interleave(n_messages, axis)
-
-        def for_each_example(part: Tensor) -> Tensor:
-            """(..., M, ...) -> (..., B × M, ...)."""
-            return torch.cat([part] * n_examples, axis)
-
-        numbers = message_numbers(message.symbols[..., :length, :])
-        hears_only_message = receiver_input is None and set(aux_input or ()) <= {MEANINGS, "rows"}
-        if hears_only_message:
-            answers = self.answer(estimator.message(symbols, symbols))
-        else:
-            pairs = for_each_example(symbols)
-            context = for_each_message(receiver_input), for_each_message(aux_input)
-            answers = self.answer(estimator.message(pairs, pairs), *context)
-            numbers = numbers + n_messages * torch.arange(n_examples, device=numbers.device)
-
-        if hears_only_message and getattr(self.loss, "__func__", None) is NameAttributes.loss:
-            table = self.loss.__self__.loss_table(answers, labels)  # type: ignore[attr-defined]
-        else:
-            pairs = for_each_example(symbols)
-            table, _ = self.loss(
-                for_each_message(sender_input),
-                estimator.message(pairs, pairs).symbols,
-                for_each_message(receiver_input),
-                for_each_example(answers) if hears_only_message else answers,
-                for_each_message(labels),
-                for_each_message(aux_input),
-            )
-            table = table.unflatten(axis, (n_examples, n_messages))
-
-        numbers = numbers.view(*numbers.shape, *[1] * (answers.dim() - numbers.dim()))
-        answer = answers.detach().take_along_dim(numbers, axis)
-        _, scores = self.loss(
-            sender_input, message.symbols, receiver_input, answer, labels, aux_input
-        )
-        if message.lengths is not None:
-            scores["length"] = estimator.reaches(message).sum(-1)
-        is_noisy = isinstance(self.sender, NoisySender) and not self.sender.channel.silent
-        matrix = self.sender.channel.matrix() if is_noisy else None
-        return expected_loss(message.logits, matrix, table), scores

@@ -19,7 +19,10 @@ class Objects:
     data: Data
     streams: Streams
     pool: Tensor
-    """(R, N): the rows that a batch may show beside its own, as in training only training rows."""
+    """(R, N): the rows that a batch may show beside its own, as in training only training rows.
+
+    A run with fewer than N repeats some.
+    """
     all_meanings: Tensor
     """(R, all rows, A). The runs' meanings differ if they are scrambled."""
     cache: dict[Any, Any] = field(default_factory=dict, init=False)

@@ -49,7 +49,12 @@ def make_sender(options: ReferentialOptions, setup: Setup) -> Sender:
 
 
 class Receiver(nn.Module):
-    """Symbols (R, B, L, V) and C candidates (R, B, C, ...) -> a logit for each, (R, B, C)."""
+    """Symbols (R, B, L, V) and C candidates (R, B, C, ...) -> a logit for each, (R, B, C).
+
+    Candidates (R, 1, C, ...) are shared by the whole batch, and cost one matrix product.
+    """
+
+    shares_candidates = True
 
     def __init__(self, options: ReferentialOptions, setup: Setup) -> None:
         super().__init__()
@@ -71,5 +76,8 @@ class Receiver(nn.Module):
         else:
             states = self.hidden(message.flatten(-2))
         queries = self.output(states.flatten(1, -2)).unflatten(1, (message.shape[1], -1))
-        logits = queries @ candidates.mT
+        if candidates.shape[1] == 1:
+            logits = (queries.flatten(1, 2) @ candidates[:, 0].mT).unflatten(1, queries.shape[1:3])
+        else:
+            logits = queries @ candidates.mT
         return logits if self.stepwise else logits.squeeze(2)

@@ -1,4 +1,4 @@
-"""Calling a game's builders for the members of a stack."""
+"""Building a game for the members of a stack, and finding out what was built."""
 
 import copy
 from collections.abc import Sequence
@@ -8,21 +8,51 @@ from typing import Any
 import torch
 from torch import nn
 
+from compolab.engine.senders import Parts
 from compolab.errors import InputError
 from compolab.stacked.grouping import Member
 from compolab.stacked.streams import Streams
 from games.options import Options, SenderOptions
+from games.parts.candidates import PickCandidate
+from games.parts.definition import GameDefinition
 from games.parts.game import Game
-from games.parts.optimizers import make_optimizer
+from games.parts.optimizers import ELEMENTWISE, make_optimizer
 from games.parts.setup import Setup
 from games.parts.tasks import NameAttributes
-from games.runner.global_draws import GlobalDraws
-from games.spec import GameSpec
+from games.parts.vision import Vision
+from games.runner.seeding import Seeding
+
+
+@dataclass(frozen=True)
+class Structure:
+    """What the runner must know of a game before it trains."""
+
+    run_axis: bool
+    """Whether any layer is stacked, so that batches lead with a run axis."""
+    all_stacked: bool
+    """Whether each run has its own copy of every weight and buffer."""
+    optimizer: str
+    eos: int | None
+    has_hidden_state: bool
+    recurrent: bool
+    takes_padded_pools: bool
+    """Whether the task gives the same batches when `Objects.pool` repeats rows."""
+    shares_candidates: bool
+    """Whether the receiver takes one set of candidates (R, 1, C, ...) for a whole batch."""
+    kernel: str
+    notes: tuple[str, ...]
+
+    @property
+    def stacks(self) -> bool:
+        return self.all_stacked and self.optimizer in ELEMENTWISE
+
+
+_KNOWN: dict[tuple[object, str], Structure] = {}
 
 
 @dataclass(frozen=True)
 class Builder:
-    spec: GameSpec
+    spec: GameDefinition
     options: Options
     n_values: tuple[int, ...]
     input_shape: tuple[int, ...]
@@ -34,7 +64,7 @@ class Builder:
         # A tuple, so that no builder can take one run's value for all of them by mistake.
         options = copy.copy(self.options)
         vars(options).update({key: tuple(each[key] for each in members) for key in members[0]})
-        with GlobalDraws(streams):
+        with Seeding(streams):
             task = self.spec.task(options) if self.spec.task else NameAttributes()
             setup = Setup(options, self.n_values, self.input_shape, task, streams)
             game = self.spec.build(options, setup)
@@ -52,3 +82,45 @@ class Builder:
 
     def optimizer(self, game: nn.Module, setup: Setup) -> torch.optim.Optimizer:
         return (self.spec.optimizer or make_optimizer)(setup.options, list(game.parameters()))
+
+    def structure(self) -> Structure:
+        """A sweep asks about every seed, so the answer is kept for all runs that share it."""
+        ignored = {*self.options.with_role("per_run"), *self.options.with_role("incidental")}
+        shared = {name: value for name, value in vars(self.options).items() if name not in ignored}
+        key = self.spec, repr((shared, self.n_values, self.input_shape, self.device))
+        if key not in _KNOWN:
+            _KNOWN[key] = self._examine()
+        return _KNOWN[key]
+
+    def _examine(self) -> Structure:
+        """Build the game for one run and for two. A weight that is per run doubles."""
+        member = self.options.values_with_role("per_run")
+        (game, setup), (pair, _) = self.build([member]), self.build([member, member])
+        doubled = pair.state_dict()
+        stacked = [
+            name in doubled and (values.shape[:1], doubled[name].shape[:1]) == ((1,), (2,))
+            for name, values in game.state_dict().items()
+        ]
+        if any(stacked) and not isinstance(game, Game):
+            raise InputError(f"{self.spec.name} has stacked layers, which need a games.Game")
+        optimizer = type(self.optimizer(game, setup)).__name__.lower()
+        vision = next((layer for layer in game.modules() if isinstance(layer, Vision)), None)
+        notes = []
+        if vision and vision.kernel_note:
+            notes.append(f"the convolutions run in torch, because {vision.kernel_note}")
+        if any(stacked) and not (all(stacked) and optimizer in ELEMENTWISE):
+            cause = "its optimiser mixes weights" if all(stacked) else "it has plain modules"
+            notes.append(f"this game trains a seed at a time, because {cause}")
+        parts = Parts(game.sender)
+        return Structure(
+            run_axis=any(stacked),
+            all_stacked=all(stacked),
+            optimizer=optimizer,
+            eos=parts.eos,
+            has_hidden_state=parts.hidden_layer is not None,
+            recurrent=parts.stepwise,
+            takes_padded_pools=type(setup.task) in (NameAttributes, PickCandidate),
+            shares_candidates=getattr(game.receiver, "shares_candidates", False),
+            kernel=vision.kernel if vision else "torch",
+            notes=tuple(notes),
+        )

@@ -5,7 +5,6 @@ import sys
 from contextlib import ExitStack, redirect_stdout
 from typing import Any
 
-from games.runner.config import stored_options
 from games.runner.run import Run
 
 
@@ -43,7 +42,7 @@ def _start_wandb(run: Run) -> Any:
             id=identity,
             name="/".join(folder.parts[-2:]),
             dir=folder,
-            config=stored_options(run) | {"game": run.spec.name},
+            config=run.stored_options() | {"game": run.spec.name},
             resume="allow",
             reinit="create_new",
             settings=wandb.Settings(console="off"),

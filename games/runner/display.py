@@ -1,24 +1,19 @@
 """What a person sees before and after training, on stderr."""
 
-import csv
 import sys
-from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import Any
 
+import numpy as np
 from rich.console import Console
 from rich.table import Table
 
-from compolab.datasets.splits import row_ids
-from compolab.files import runs
-from compolab.files.runs import RunFolder
-from games.options import Options, SenderOptions
+from compolab.errors import print_notes
+from compolab.files.runs import LANGUAGE, RunFolder
+from compolab.language import Language
 from games.runner.run import Run
 
 WIDEST_GRID = 6
 LONGEST_LIST = 16
-
-Language = dict[tuple[str, ...], Counter[str]]
 
 
 def say(message: str) -> None:
@@ -27,147 +22,80 @@ def say(message: str) -> None:
 
 def announce(stack: Sequence[Run], start_epoch: int) -> None:
     run, options = stack[0], stack[0].options
-    seeds, noises, cts = (
+    seeds, noise, cts = (
         ",".join(dict.fromkeys(str(each.member[key]) for each in stack))
         for key in ("random_seed", "noise", "ct")
     )
-    updates = options.n_epochs * run.updates_per_epoch
-    changes = any(each.options.noise != options.noise_start for each in stack)
-    warms_up = changes and options.noise_warmup
-    if changes and options.noise_cycle:
-        on, off = options.noise_cycle
-        noises += f" for {on} and {options.noise_start} for {off} in turn"
-    warmup = f"{options.noise_start} for {options.noise_warmup} updates, then " if warms_up else ""
-    n_messages, n_meanings = _n_messages(run), int(row_ids(run.data.world.meanings).max()) + 1
-    say(
-        f"engine {run.engine} on {run.device.type} | data {run.data.world.name} | seed {seeds} | "
-        f"{options.channel} noise {warmup}{noises} | ct {cts} | {updates} updates | "
-        f"{_count(n_messages)} messages for {n_meanings:,} meanings"
-        + (f" | resuming after epoch {start_epoch}" if start_epoch else "")
-    )
-    if warms_up and options.noise_warmup >= updates:
-        say(
-            f"warning: the run ends after {updates} updates, before the warm-up does, so --noise "
-            "never applies: lower --noise_warmup or raise --n_epochs"
-        )
-    if options.noise_start and not (options.noise_warmup or options.noise_cycle):
-        say("warning: --noise_start never applies, because --noise_warmup is 0")
-    if n_messages < n_meanings:
-        say(
-            f"warning: {n_messages:,} messages can't tell {n_meanings:,} meanings apart: raise "
-            "--vocab_size or --max_len"
-        )
-    _warn_of_generations(options, run.given, updates)
-    if isinstance(options, SenderOptions):
-        _warn_of_unused_flags(options, run.given, updates)
-    if run.anatomy.kernel_note:
-        say(f"note: the convolutions run in torch, because {run.anatomy.kernel_note}")
-    if run.anatomy.run_axis and not run.anatomy.stacks:
-        part = "its optimiser mixes weights" if run.anatomy.all_stacked else "it has plain modules"
-        say(f"note: this game trains a seed at a time, because {part}")
-
-
-def _n_messages(run: Run) -> int:
-    vocab_size, max_len = run.options.vocab_size, run.options.max_len or 0
-    if run.anatomy.eos is None:
-        return vocab_size**max_len
-    return sum((vocab_size - 1) ** length for length in range(max_len + 1))
-
-
-def _count(number: int) -> str:
-    return f"{number:,}" if number < 10**9 else f"{number:.1e}"
-
-
-def _warn_of_generations(options: Options, given: Sequence[str], updates: int) -> None:
-    for name in ("receiver_reset", "generation_updates"):
-        if (every := getattr(options, name)) >= updates:
-            say(f"warning: --{name} never applies, because the run ends after {updates} updates")
-        elif every and 0 < updates % every < every / 2:
-            say(
-                f"warning: the run ends {updates % every} updates after its last new receiver, "
-                f"which is barely trained: make its {updates} updates a multiple of --{name}"
-            )
-    for name in given:
-        if name.startswith(("imitation_", "receiver_updates")) and not options.generation_updates:
-            say(f"warning: --{name} never applies, because --generation_updates is 0")
-
-
-def _warn_of_unused_flags(options: SenderOptions, given: Sequence[str], updates: int) -> None:
-    if options.kl_updates > updates:
-        say(
-            f"warning: the run ends after {updates} updates, before the KL has gone from "
-            f"{options.kl_start} to {options.kl}: lower --kl_updates or raise --n_epochs"
-        )
-    if "kl_start" in given and not options.kl_updates:
-        say("warning: --kl_start never applies, because --kl_updates is 0")
-    for name in ("temperature", "straight_through"):
-        if name in given and options.estimator != "gumbel":
-            say(f"warning: --{name} never applies, because --estimator is {options.estimator}")
-
-
-def warn_of_leak(run: Run, trained_with: dict[str, Any]) -> None:
-    now = run.options.values_with_role("split")
-    if other := [name for name, value in trained_with.items() if now.get(name, value) != value]:
-        say(
-            f"warning: the checkpoint was trained with --{other[0]} {trained_with[other[0]]}, so "
-            "this run may test on objects that it has trained on"
-        )
+    if any(each.options.noise != options.noise_start for each in stack):
+        if options.noise_cycle:
+            on, off = options.noise_cycle
+            noise += f" for {on} and {options.noise_start} for {off} in turn"
+        if options.noise_warmup:
+            noise = f"{options.noise_start} for {options.noise_warmup} updates, then {noise}"
+    split = run.data.split(options, options.random_seed or 0)
+    train, test, held_out = (len(np.unique(rows)) for rows in split)
+    messages = f"{run.n_messages:,}" if run.n_messages < 10**9 else f"{run.n_messages:.1e}"
+    parts = [
+        f"engine {run.engine} on {run.device.type}",
+        f"data {run.data.world.name}",
+        f"seed {seeds}",
+        f"{options.channel} noise {noise}",
+        f"ct {cts}",
+        f"{options.n_epochs * run.updates_per_epoch} updates",
+        f"{messages} messages for {run.data.n_meanings:,} meanings",
+        f"{train:,} objects to train, {test:,} to test"
+        + f", {held_out:,} held out" * (held_out > 0),
+        *[f"resuming after epoch {start_epoch}"] * (start_epoch > 0),
+    ]
+    say(" | ".join(parts))
+    for warning in dict.fromkeys(text for each in stack for text in each.warnings):
+        say(f"warning: {warning}")
+    print_notes(run.structure.notes)
 
 
 def show_result(folder: RunFolder) -> None:
-    # Names come from users' files, so nothing is read as markup.
-    console = Console(stderr=True, markup=False, emoji=False, highlight=False)
     config, line = folder.config(), folder.lines()[-1]
     if missing := [name for name in config["headline"] if name not in line]:
         say(f"warning: the game's headline names {missing[0]}, which it doesn't log")
     line = {name: line[name] for name in config["headline"] if name in line} | line
-    scores = [
-        (
-            name,
-            "undefined"
-            if value is None
-            else f"{value:.3f}"
-            if isinstance(value, float)
-            else str(value),
-        )
-        for name, value in line.items()
-        if name not in ("mode", "epoch", "updates", "noise", "dataset")
-    ]
+    hidden = ("mode", "epoch", "updates", "dataset")
+    scores = [(name, _shown(value)) for name, value in line.items() if name not in hidden]
     half = (len(scores) + 1) // 2
-    table = Table(
-        title=f"After {line['updates']} updates on {config['dataset']}", show_header=False
-    )
+    title = f"After {line['updates']} updates on {config['dataset']}"
+    table = Table(title=title, show_header=False)
     for left, right in zip(scores[:half], [*scores[half:], ("", "")], strict=False):
         table.add_row(*left, *right)
-    console.print(table, _language_table(config["attributes"], _read_language(folder)))
+    # Names come from users' files, so nothing is read as markup.
+    console = Console(stderr=True, markup=False, emoji=False, highlight=False)
+    console.print(table, _language_table(folder.language()))
     say(f"saved in {folder.path}")
 
 
-def _read_language(folder: RunFolder) -> Language:
-    language: Language = defaultdict(Counter)
-    with (folder.path / runs.LANGUAGE).open(encoding="utf-8", newline="") as file:
-        for *meaning, message, count in list(csv.reader(file))[1:]:
-            language[tuple(meaning)][message] = int(count)
-    return dict(language)
+def _shown(value: float | None) -> str:
+    if value is None:
+        return "undefined"
+    return f"{value:.3f}" if isinstance(value, float) else str(value)
 
 
-def _language_table(attributes: dict[str, list[str]], language: Language) -> Table:
-    def cell(meaning: tuple[str, ...]) -> str:
-        if meaning not in language:
-            return "·"
-        message, count = language[meaning].most_common(1)[0]
-        share = count / language[meaning].total()
-        return message if share > 0.995 else f"{message} ({share:.0%})"
-
+def _language_table(language: Language) -> Table:
+    """Each meaning's commonest message: as a grid for two small attributes, or else as a list."""
+    commonest, attributes = language.commonest(), language.attributes
+    meaning_of_row = np.unique(language.meanings, axis=0, return_inverse=True)[1].ravel()
+    shares = commonest.counts / np.bincount(meaning_of_row, language.counts)
+    *columns, messages = list(commonest.columns().values())[: len(attributes) + 1]
+    cells = {
+        tuple(meaning): message if share > 0.995 else f"{message} ({share:.0%})"
+        for share, message, *meaning in zip(shares, messages, *columns, strict=True)
+    }
     values = list(attributes.values())
     if len(values) == 2 and len(values[0]) <= LONGEST_LIST and len(values[1]) <= WIDEST_GRID:
         table = Table(" × ".join(attributes), *values[1], title="Commonest messages")
         for first in values[0]:
-            table.add_row(first, *(cell((first, second)) for second in values[1]))
+            table.add_row(first, *(cells.get((first, second), "·") for second in values[1]))
         return table
     table = Table(*attributes, "message", title="Commonest messages")
-    for meaning in list(language)[:LONGEST_LIST]:
-        table.add_row(*meaning, cell(meaning))
-    if len(language) > LONGEST_LIST:
-        table.caption = f"{len(language) - LONGEST_LIST} more in {runs.LANGUAGE}"
+    for meaning in list(cells)[:LONGEST_LIST]:
+        table.add_row(*meaning, cells[meaning])
+    if len(cells) > LONGEST_LIST:
+        table.caption = f"{len(cells) - LONGEST_LIST} more in {LANGUAGE}"
     return table

@@ -1,94 +1,119 @@
-"""What a validation reports beside the test set's scores."""
+"""A validation's scores, each on its own set of objects. docs/games.md lists them."""
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from compolab.engine import Callback, Interaction
-from compolab.engine.interactions import SENT_MESSAGE
-from compolab.engine.meanings import MEANINGS
-from games.runner.batches import Batches, OrderedBatches
+from compolab.engine.interactions import RHO, RUN
+from compolab.errors import InputError
+from compolab.language import Language
+from games.parts.candidates import PickCandidate
+from games.runner.batches import COUNTED, Batches, OrderedBatches
+from games.runner.scores import Means, ScoredGame, Scores
 
-TRAIN_ROWS_EVALUATED = 2048
-
-
-class Trials(NamedTuple):
-    """A batch's meanings (R, B, A), messages (R, B, L), and whether each was understood (R, B)."""
-
-    meanings: Tensor
-    messages: Tensor
-    understood: Tensor
+MIN_TEST_OBJECTS = 4
+MAX_RIVALS = 4096  # With more meanings, there is no accuracy against all of them.
 
 
-class ExtraScores(Callback):
-    """Adds accuracy on training and held-out objects, the updates made and the noise level.
+class Evaluation(Callback):
+    """The trainer validates on the language's rows. This adds the scores of the other sets.
 
-    It also has the last epoch validated, whatever the trainer's frequency.
+    So any callback that measures the language gets the same rows as our metrics.
     """
 
-    def __init__(self, batches: Batches, noise: Any) -> None:
-        self.batches, self.run, self.noise = batches, batches.run, noise
-        self.held_out: list[Trials] = []
-        """Those behind the latest zero-shot accuracy."""
+    def __init__(self, game: ScoredGame, batches: Batches, noise: float | Sequence[float]) -> None:
+        self.game, self.batches, self.run, self.noise = game, batches, batches.run, noise
+        self._held_out: list[list[Tensor]] = []
 
     def on_epoch_begin(self, epoch: int) -> None:
         if epoch == self.run.options.n_epochs:
             self.trainer.validation_freq = 1
 
     def on_validation_begin(self, epoch: int) -> None:
-        self.trainer.game.sender.channel.noise = self.noise
+        self.game.sender.channel.noise = self.noise  # Whatever level a schedule has reached.
 
+    @torch.no_grad()
     def on_validation_end(self, loss: float, logs: Interaction, epoch: int) -> None:
-        batches, sender = self.batches, self.trainer.game.sender
-        if "acc" in logs.aux and "acc_noisy" not in logs.aux:  # EGG's games don't log it.
-            sender.in_eval = True
-            logs.aux["acc_noisy"] = self._accuracies("", batches.test())["acc"]
-            sender.in_eval = False
-        rows = batches.train_rows[:, :TRAIN_ROWS_EVALUATED]
-        logs.aux |= self._accuracies("train_", batches.trials(rows, batches.training_objects))
-        if batches.zero_shot_rows.numel():
-            unseen = batches.trials(batches.zero_shot_rows, batches.all_objects)
-            logs.aux |= self._accuracies("zero_shot_", unseen)
-        facts = {"updates": epoch * self.run.updates_per_epoch, "noise": sender.channel.noise}
-        for name, value in facts.items():
-            per_run = torch.tensor(value, dtype=torch.float64)
-            logs.aux[name] = per_run.expand(1, len(batches.streams.seeds))
+        batches, metrics, tested = self.batches, logs.aux, self.game.means.take()
+        self._language = logs
+        if self.run.data.whole_language:
+            metrics |= {name: tested[name] for name in (RHO, "length") if name in tested}
+            on_test_set = self._play(batches.test(), self.game.wrapped)
+            tested = {name: x for name, x in on_test_set.items() if name not in (RHO, "length")}
+        else:
+            tested, metrics = _joined(tested, metrics), {}
+        if "acc" in tested and "acc_noisy" not in tested:  # EGG's games don't log it.
+            self.game.sender.in_eval = True
+            noisy = self._play(batches.test())
+            tested |= {"acc_noisy": noisy["acc"], "symbols_changed": noisy["symbols_changed"]}
+            self.game.sender.in_eval = False
+        tested |= self._hard_scores(batches.test_rows, "")
+        too_few = torch.tensor([len(rows) < MIN_TEST_OBJECTS for rows in batches.test_rows])
+        for name in tested.keys() - {"loss"}:
+            tested[name] = tested[name].masked_fill(too_few, torch.nan)
 
-    @torch.no_grad()
-    def _accuracies(self, prefix: str, batches: OrderedBatches) -> dict[str, Tensor]:
-        game: Any = self.trainer.game
-        scores, trials = [], []
+        others = self._accuracies(self._play(batches.trained()), "train_")
+        if self.run.options.holds_out:
+            self._held_out = []
+            zero_shot = self._play(batches.zero_shot(), trials=self._held_out)
+            others |= self._accuracies(zero_shot, "zero_shot_")
+            others |= self._hard_scores(batches.zero_shot_rows, "zero_shot_")
+        for name, value in ("updates", epoch * self.run.updates_per_epoch), ("noise", self.noise):
+            others[name] = torch.tensor(value, dtype=torch.float64).expand(1, len(too_few))
+        logs.aux = _joined(tested | others, metrics)
+
+    def language(self, slot: int) -> Language:
+        """What the run at `slot` said in the latest validation."""
+        logs: Any = self._language
+        return self._language_of(slot, logs.aux_input[RUN], logs.labels, logs.message)
+
+    def held_out(self, slot: int) -> Language | None:
+        """The same for the held-out combinations, with how often the receiver was right."""
+        columns = [torch.cat(parts) for parts in zip(*self._held_out, strict=True)]
+        return self._language_of(slot, *columns) if columns else None
+
+    def _language_of(self, slot: int, runs: Tensor, *columns: Tensor) -> Language:
+        meanings, messages, *right = (column[runs == slot].cpu().numpy() for column in columns)
+        attributes, eos = self.run.data.world.attributes, self.run.structure.eos
+        return Language.from_trials(meanings, messages, attributes, eos, *right)
+
+    def _play(self, batches: OrderedBatches, game: Any = None, trials: Any = None) -> Scores:
+        """Each run's mean scores, by default without the pressure. Fills a list of `trials`."""
+        means = Means()
         for batch in batches:
-            scores.append(game.play(game.unpressed, batch)[1])
-            right = scores[-1].get("acc", scores[-1].get(self.run.spec.headline[0]))
-            n_objects = (batch.aux_input or {})["rows"].shape[-1]  # A game may log only a mean.
-            if prefix == "zero_shot_" and right is not None and len(right) == n_objects:
-                trials.append(Trials(*(part.cpu() for part in (*game.spoken(batch), right.t()))))
-        self.held_out = trials or self.held_out
-        return {
-            prefix + name: torch.cat([batch[name] for batch in scores]).double().cpu()
-            for name in self.run.accuracies
-            if name in scores[0]
-        }
+            aux_input: Any = batch.aux_input
+            _, scores = self.game.play(game or self.game.unpressed, batch)
+            means.add(scores, aux_input.get(COUNTED))
+            right = scores.get("acc", scores.get(self.run.spec.headline[0]))
+            # A game may log only a batch's mean.
+            if (
+                trials is not None
+                and right is not None
+                and len(right) == aux_input["rows"].size(-1)
+            ):
+                trials.append(self.game.spoken(batch, right.t()))
+        return means.take()
+
+    def _accuracies(self, scores: Scores, prefix: str) -> Scores:
+        return {prefix + name: scores[name] for name in self.run.accuracies if name in scores}
+
+    def _hard_scores(self, rows: Sequence[np.ndarray], prefix: str) -> Scores:
+        """In a referential game, the accuracy against all meanings and against near misses."""
+        batches, task = self.batches, self.batches.task
+        if type(task) is not PickCandidate or not self.run.structure.shares_candidates:
+            return {}
+        if self.run.data.n_meanings > MAX_RIVALS:
+            return {}
+        hard = OrderedBatches(batches, rows, batches.all_objects, "all rivals", task.hard_batch)
+        scores = self._play(hard)
+        return {prefix + name: scores[name] for name in ("acc_all", "acc_near")}
 
 
-class WholeLanguage(Callback):
-    """Puts the messages for all objects in place of the test set's, for the language metrics."""
-
-    def __init__(self, batches: Batches) -> None:
-        self.batches = batches
-
-    def on_train_begin(self, trainer_instance: Any) -> None:
-        super().on_train_begin(trainer_instance)
-        # The logger has moved itself to the front, and this must come before it.
-        others = [callback for callback in trainer_instance.callbacks if callback is not self]
-        trainer_instance.callbacks = [self, *others]
-
-    @torch.no_grad()
-    def on_validation_end(self, loss: float, logs: Any, epoch: int) -> None:
-        parts = [self.trainer.game(*batch)[1] for batch in self.batches.language()]
-        logs.aux_input = {
-            key: torch.cat([part.aux_input[key] for part in parts]).cpu() for key in logs.aux_input
-        }
-        logs.message, logs.labels = logs.aux_input[SENT_MESSAGE], logs.aux_input[MEANINGS]
+def _joined(scores: Scores, metrics: Scores) -> Scores:
+    if taken := scores.keys() & metrics.keys():
+        raise InputError(f"the game logs {min(taken)} already: give your metric another name")
+    return scores | metrics

@@ -1,20 +1,34 @@
 """Refusing a run that is too large for memory, before the system kills it without a word."""
 
-import re
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import torch
+from torch import Tensor
+from torch.autograd.graph import saved_tensors_hooks
 
 from compolab.errors import InputError
 from compolab.files import runs
 from games.runner.run import Run
+from games.runner.seeding import Seeding
+from games.runner.stack import Stack
 
-_TORCH_REFUSALS = re.compile("can't allocate memory|not enough memory|std::bad_alloc")
-_MEMORY, _PROCESS = Path("/proc/meminfo"), Path("/proc/self/status")
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def check_fits(run: Run, n_runs: int) -> None:
+    """Play one run on two small batches, and extrapolate to the real batch and stack."""
+    if run.device.type != "cpu":  # A GPU raises an error of its own.
+        return
+    stack = Stack(run, [run.member])
+    weights = sum(each.nbytes for each in stack.game.parameters())
+    two, four = (_bytes_for_gradients(stack, size) for size in (2, 4))
+    activations = (four - two) / 2 * run.options.batch_size
+    # A weight has a gradient and two moments, and an activation has a gradient.
+    if n_runs * (4 * weights + 2 * activations) > _free_bytes():
+        raise InputError(_too_large(n_runs, "memory"))
 
 
 @contextmanager
@@ -22,50 +36,40 @@ def refusing_excess(stack: Sequence[Run] = ()) -> Iterator[None]:
     """Turn a failed allocation into an `InputError`, and free the folders that hold no epoch."""
     try:
         yield
-    except (MemoryError, RuntimeError) as error:
-        is_known = isinstance(error, MemoryError | torch.OutOfMemoryError)
-        if not (is_known or _TORCH_REFUSALS.search(str(error))):
-            raise
+    except (MemoryError, torch.OutOfMemoryError) as error:
         for run in stack:
-            # So that smaller flags can use the folder.
             if not (run.folder.path / runs.CHECKPOINT).exists():
                 for name in (runs.METRICS, runs.SAMPLES, runs.STATUS, runs.CONFIG):
                     (run.folder.path / name).unlink(missing_ok=True)
-        where = "the GPU's memory" if isinstance(error, torch.OutOfMemoryError) else "memory"
-        what, fewer = "this run", ""
-        if len(stack) > 1:
-            what, fewer = f"a stack of {len(stack)} such runs", "the sweep's --stack_size, "
-        raise InputError(
-            f"{what} doesn't fit in {where}: lower {fewer}--batch_size, --max_len, --vocab_size or "
-            "the size of the agents"
-        ) from None
+        where = "memory" if isinstance(error, MemoryError) else "the GPU's memory"
+        raise InputError(_too_large(len(stack), where)) from None
 
 
-@contextmanager
-def within_free_memory(stack: Sequence[Run]) -> Iterator[None]:
-    """Linux grants more memory than it has, and kills whoever uses it. A limit fails in time."""
-    if sys.platform != "linux" or stack[0].device.type != "cpu":
-        with refusing_excess(stack):
-            yield
-        return
-    import resource
+def _too_large(n_runs: int, where: str) -> str:
+    what, flag = (f"a stack of {n_runs} runs", "--stack_size, ") if n_runs > 1 else ("this run", "")
+    return (
+        f"{what} doesn't fit in {where}: lower {flag}--batch_size, --max_len, --vocab_size or the "
+        "size of the agents"
+    )
 
-    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
-    limits = [_bytes(_PROCESS, "VmData") + _free_bytes(), soft]
-    with refusing_excess(stack):
-        resource.setrlimit(resource.RLIMIT_DATA, (min(x for x in limits if x >= 0), hard))
-        try:
-            yield
-        finally:
-            resource.setrlimit(resource.RLIMIT_DATA, (soft, hard))
+
+def _bytes_for_gradients(stack: Stack, batch_size: int) -> int:
+    """The size of the tensors that autograd keeps for the backward pass."""
+    saved: list[Tensor] = []
+
+    def count(tensor: Tensor) -> Tensor:
+        saved.append(tensor.detach())
+        return saved[-1]
+
+    batches = stack.batches
+    batch = batches.get(batches.stacked(batches.train_rows, batch_size), batches.training_objects)
+    with Seeding(stack.streams), saved_tensors_hooks(count, lambda tensor: tensor):
+        stack.game(*batch)
+    return sum({tensor.data_ptr(): tensor.nbytes for tensor in saved}.values())
 
 
 def _free_bytes() -> int:
-    free = _bytes(_MEMORY, "MemAvailable") + _bytes(_MEMORY, "SwapFree")
+    free = psutil.virtual_memory().available + psutil.swap_memory().free
     with suppress(OSError, ValueError):  # No container, or its limit is "max".
-        free = min(free, int(_CONTAINER_LIMIT.read_text()) - _bytes(_PROCESS, "VmRSS"))
+        free = min(free, int(_CONTAINER_LIMIT.read_text()) - psutil.Process().memory_info().rss)
     return free
-
-
-def _bytes(table: Path, name: str) -> int:
-    return 1024 * int(table.read_text().partition(f"{name}:")[2].split()[0])

@@ -5,97 +5,97 @@ import math
 import os
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
 from compolab.engine import choose_engine
 from compolab.errors import InputError
+from compolab.experiments.sweep.plan import Plan
 from compolab.files import runs
 from compolab.files.runs import RunFolder
-from compolab.stacked.grouping import Member
 from games.flags import parse_flags
-from games.options import Options
+from games.options import Options, SenderOptions
+from games.parts.definition import GameDefinition
 from games.parts.estimators import NEEDS_INDEPENDENT_SYMBOLS
+from games.plugin_flags import Plugins, plugins_of
 from games.runner import resuming
-from games.runner.anatomy import examine
 from games.runner.building import Builder
-from games.runner.config import stored_options
-from games.runner.inputs import inputs_of
 from games.runner.memory import refusing_excess
 from games.runner.run import Run
-from games.runner.stack_size import fitting_stack_size
-from games.spec import Defaults, GameSpec
+from games.runner.warnings import find_warnings
 
 EPOCH_WORLDS = 5  # The pressure paper's epoch shows five times as many objects as there are.
 
-
-class Plan(NamedTuple):
-    """What a sweep needs to know of a run."""
-
-    key: str
-    size: int
-    """Runs with equal keys can share a stack, at best of this size."""
-    member: Member
-    options: dict[str, Any]
-    defaults: dict[str, Any]
-    """Every option's value before any flag."""
-    outdated: list[str]
-    """The options whose default has changed since the sweep began."""
-    inputs: dict[str, str]
+Defaults = Mapping[str, Any] | None
+"""The options' values before any flag, as they were when a sweep began."""
 
 
-def plan(spec: GameSpec, params: Sequence[str], defaults: Defaults, elsewhere: bool) -> Plan:
+def plan(spec: GameDefinition, params: Sequence[str], kept: Defaults, elsewhere: bool) -> Plan:
     with refusing_excess():
-        run = prepare(spec, params, defaults, elsewhere)
-        size = run.stack_size if elsewhere else fitting_stack_size(run)
+        run = prepare(spec, params, kept, elsewhere)
     preset = run.options.preset if "preset" in run.given else None
-    kept, today = (_defaults(spec, preset, each) for each in (defaults, None))
-    names = [name for name in kept if json.dumps(kept[name]) != json.dumps(today[name])]
-    outdated = ["preset"] if "preset" in names else [n for n in names if n not in run.given]
-    options = stored_options(run)
-    return Plan(run.stack_key, size, run.member, options, kept, outdated, inputs_of(run))
+    then, today = (_defaults(spec.options, preset, each) for each in (kept, None))
+    names = [name for name in then if json.dumps(then[name]) != json.dumps(today[name])]
+    options = run.stored_options()
+    names = [name for name in names if options[name] != today[name]]
+    return Plan(
+        run.stack_key,
+        run.stack_size,
+        run.member,
+        options=options,
+        defaults=then,
+        outdated=["preset"] if "preset" in names else [x for x in names if x not in run.given],
+        inputs=run.inputs(),
+        warnings=list(run.warnings),
+    )
 
 
 def prepare(
-    spec: GameSpec, params: Sequence[str], defaults: Defaults = None, elsewhere: bool = False
+    spec: GameDefinition, params: Sequence[str], kept: Defaults = None, elsewhere: bool = False
 ) -> Run:
-    """Flags come first, then what the run's folder holds, then `defaults`, then the preset.
+    """Flags come first, then what the run's folder holds, then a sweep's defaults, then the preset.
 
-    A run that will train `elsewhere` isn't held to what this machine has.
+    A run that will train `elsewhere` doesn't need this machine's GPU.
     """
-    given = parse_flags(spec.options, f"python -m {spec.name}", params)
-    values = _defaults(spec, given.get("preset"), defaults)
-    folder = RunFolder(_choose_folder(spec.name, values | given))
-    if folder.started:
-        values = _defaults(spec, given.get("preset") or resuming.preset(folder), defaults)
-    elif "load_from_checkpoint" in given and "preset" not in given:
-        values = _defaults(spec, resuming.preset_of_checkpoint(spec, given), defaults)
-    inherited = resuming.inherited(folder, spec, given, values["preset"])
+    plugins = plugins_of(spec.options, params)
+    kind = plugins.add_flags(spec.options)
+    given = parse_flags(kind, f"python -m {spec.name}", params)
+    defaults = _defaults(kind, given.get("preset"), kept)
+    folder = RunFolder(_choose_folder(spec.name, defaults | given))
+    if "preset" not in given and (preset := resuming.stored_preset(folder, given)) in kind.PRESETS:
+        defaults = _defaults(kind, preset, kept)
+    inherited = resuming.inherited(folder, spec.name, kind, given, defaults["preset"])
     # "auto" asks for no particular value, so the folder's holds.
     explicit = {k: v for k, v in given.items() if v != "auto" or k not in inherited}
-    options = spec.options.resolve(inherited | explicit, values)
+    options = kind.resolve(inherited | explicit | plugins.names, defaults)
     if options.random_seed is None:
         options = replace(options, random_seed=secrets.randbelow(2**31))
     for logger in ("tensorboard", "wandb"):
         if getattr(options, logger) and find_spec(logger) is None:
             raise InputError(f"--{logger} needs its package: pip install {logger}")
 
-    run = replace(open_run(spec, options, folder, elsewhere), given=tuple(sorted(given)))
+    run = replace(open_run(spec, options, plugins, folder, elsewhere), given=tuple(sorted(given)))
     for flag, path in run.folders.items():
         if any(part.is_file() for part in (path, *path.parents)):
             raise InputError(f"{flag} {path} is a file, or lies in one: name a folder")
+    split = run.data.split(run.options, options.random_seed or 0)  # Refuses an empty part.
     resuming.check(run, elsewhere)
-    if options.load_from_checkpoint is not None:
-        resuming.starting_point(run)
-    return run
+    loaded = resuming.starting_point(run) if options.load_from_checkpoint else None
+    return replace(run, warnings=tuple(find_warnings(run, split, loaded)))
 
 
-def open_run(spec: GameSpec, options: Options, folder: RunFolder, elsewhere: bool = False) -> Run:
+def open_run(
+    spec: GameDefinition,
+    options: Options,
+    plugins: Plugins,
+    folder: RunFolder,
+    elsewhere: bool = False,
+) -> Run:
     """Open the data, and settle the options that depend on it or on this machine."""
     engine = choose_engine(options.engine, fp16=options.fp16, update_freq=options.update_freq)
     on_gpu = torch.cuda.is_available() and not options.no_cuda
@@ -108,30 +108,43 @@ def open_run(spec: GameSpec, options: Options, folder: RunFolder, elsewhere: boo
             f"the data has an attribute called {taken.pop()}, which {runs.LANGUAGE} needs as a "
             "column of its own: rename it"
         )
-    data.split(options, options.random_seed or 0)  # Refuses a split with an empty part.
 
     by_world = max(1, EPOCH_WORLDS * len(data.world) // options.batch_size)
     # Whole repeats, so that an --update_freq that divides one still divides the epoch.
     updates = options.updates_per_epoch or by_world * math.ceil(options.min_epoch / by_world)
-    if updates % options.update_freq:
-        raise InputError(f"--update_freq must divide the epoch's {updates} updates")
+    periods = [updates, options.receiver_reset, options.generation_updates]
+    periods += [options.receiver_updates] * (options.generation_updates > 0)
+    if uneven := [period for period in periods if period % options.update_freq]:
+        raise InputError(
+            f"--update_freq must divide each epoch, reset and generation, and one has {uneven[0]} "
+            "batches"
+        )
     max_len = options.max_len or len(data.world.attributes)
     options = replace(options, max_len=max_len, updates_per_epoch=updates)
 
-    anatomy = examine(Builder(spec, options, data.world.n_values, data.input_shape, device))
-    if options.ct and options.topo_reference != "meaning" and not anatomy.has_hidden_state:
+    structure = Builder(spec, options, data.world.n_values, data.input_shape, device).structure()
+    if options.ct and options.topo_reference != "meaning" and not structure.has_hidden_state:
         raise InputError("--ct needs a sender with a hidden_layer, or --topo_reference meaning")
-    if getattr(options, "estimator", None) == "exact" and anatomy.recurrent:
-        raise InputError(NEEDS_INDEPENDENT_SYMBOLS)
-    return Run(spec, options, data, anatomy, folder, engine, device)
+    if structure.eos is None:  # Runs that differ only in a flag without effect are the same.
+        options = replace(options, noise_eos=Options.noise_eos)
+    channel = plugins.make_channel(options, options.noise)
+    if isinstance(options, SenderOptions) and options.estimator == "exact":
+        if structure.recurrent:
+            raise InputError(NEEDS_INDEPENDENT_SYMBOLS)
+        if channel.matrix() is None:
+            raise InputError(
+                f"--estimator exact needs a channel with a matrix, and --channel {options.channel} "
+                "has none: add --estimator gumbel"
+            )
+    return Run(spec, options, plugins, data, structure, folder, engine, device)
 
 
-def _defaults(spec: GameSpec, preset: str | None, kept: Defaults) -> dict[str, Any]:
-    """A preset's values, under those that a sweep has `kept` for that preset."""
+def _defaults(options: type[Options], preset: str | None, kept: Defaults) -> dict[str, Any]:
+    """A preset's values, or those that a sweep has `kept` for that preset."""
     kept = kept if kept and preset in (None, kept.get("preset", preset)) else {}
-    values = spec.options.defaults(preset or kept.get("preset"))
-    if kept.keys() - {"preset"}:  # A flag that the game has gained since has its plain default.
-        values = {field.name: field.default for field in fields(spec.options)}
+    values = options.defaults(preset or kept.get("preset"))
+    if "lr" in kept:  # A sweep of format 1 kept only the preset's name, and the others all values.
+        values = {field.name: field.default for field in fields(options)}
     return values | {name: value for name, value in kept.items() if name in values}
 
 

@@ -1,6 +1,5 @@
-"""Writing one run's folder, in an order that a kill at any moment can't spoil."""
+"""Writing one run's folder, so that the run can resume after a kill at any moment."""
 
-import csv
 import io
 import math
 from pathlib import Path
@@ -9,16 +8,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from callbacks import JsonLog, checkpoints
+from callbacks import checkpoints
 from compolab.datasets.splits import row_ids
 from compolab.engine import Callback, Interaction
-from compolab.engine.interactions import RUN, eos_to_the_end, summarise
+from compolab.engine.interactions import summarise
 from compolab.errors import InputError
 from compolab.files import runs
-from compolab.files.writing import write_bytes, write_json
-from games.runner.config import make_config
+from compolab.files.writing import strict_json, write_bytes
 from games.runner.dashboards import Dashboards
-from games.runner.evaluation import ExtraScores, Trials
 from games.runner.run import Run
 from games.runner.stack import Stack
 
@@ -36,23 +33,19 @@ class Recorder(Callback):
         self, run: Run, stack: Stack, slot: int, dashboards: Dashboards, echo: bool
     ) -> None:
         self.run, self.stack, self.slot, self.dashboards = run, stack, slot, dashboards
-        self.path, self.options = run.folder.path, run.options
-        self.log = JsonLog(self.path / runs.METRICS, echo=echo)
+        self.folder, self.options, self.echo = run.folder, run.options, echo
         self.failed = False
         self._logged_lines = 0
         self._updates_to_target: int | None = None
 
     def on_train_begin(self, trainer_instance: Any) -> None:
         super().on_train_begin(trainer_instance)
-        self.run.folder.set_status("unfinished")
-        if (outdated := self.path / runs.TRANSMISSION).exists():  # The language is about to change.
-            outdated.replace(outdated.with_stem(f"transmission_epoch_{self.trainer.start_epoch}"))
-        write_json(self.path / runs.CONFIG, make_config(self.run, self.stack.members, self.slot))
-        kept = self.run.folder.rewind(self.trainer.start_epoch)
+        config = self.run.config(self.stack.members, self.slot)
+        kept = self.folder.start(config, self.trainer.start_epoch)
         self._logged_lines = len(kept)
         self._updates_to_target = kept[-1]["updates_to_target"] if kept else None
         if self.run.data.images is not None:
-            write_bytes(self.path / runs.SAMPLES, _samples(self.run))
+            write_bytes(self.folder.path / runs.SAMPLES, _samples(self.run))
 
     def on_epoch_end(self, loss: float, logs: Interaction, epoch: int) -> None:
         self.dashboards.write("train", summarise(loss, logs, epoch, self.slot))
@@ -84,29 +77,27 @@ class Recorder(Callback):
             )
         is_last = stops_early or epoch == self.options.n_epochs
         if line is not None:
-            if (
-                self._updates_to_target is None
-                and self.run.progress(line) >= self.options.target_acc
-            ):
-                self._updates_to_target = line["updates"]
-            line |= {
-                "updates_to_target": self._updates_to_target,
-                "dataset": self.run.data.world.name,
-            }
-            self.log.write(line)
-            self._logged_lines += 1
-            self.dashboards.write("test", line)
-        if is_last and logs is not None:
-            write_bytes(self.path / runs.LANGUAGE, _language(self.run, logs, self.slot))
-            scores = next(each for each in self.trainer.callbacks if isinstance(each, ExtraScores))
-            if trials := scores.held_out:
-                write_bytes(self.path / runs.HELD_OUT, _held_out(self.run, trials, self.slot))
+            self._log(line)
+        if is_last and line is not None:
+            self.folder.write_language(self.stack.evaluation.language(self.slot))
+            if held_out := self.stack.evaluation.held_out(self.slot):
+                self.folder.write_language(held_out, runs.HELD_OUT)
         state |= {"stopped_early": stops_early, "logged_lines": self._logged_lines}
-        for path in [*self._copies(epoch, is_last), self.path / runs.CHECKPOINT]:
+        for path in [*self._copies(epoch, is_last), self.folder.path / runs.CHECKPOINT]:
             path.parent.mkdir(parents=True, exist_ok=True)
             checkpoints.save(path, state)
         if is_last:
-            mark_finished(self.run, epoch)
+            self.folder.finish(epoch, self.options.n_epochs)
+
+    def _log(self, line: dict[str, Any]) -> None:
+        if self._updates_to_target is None and self.run.progress(line) >= self.options.target_acc:
+            self._updates_to_target = line["updates"]
+        line |= {"updates_to_target": self._updates_to_target, "dataset": self.run.data.world.name}
+        self.folder.append(line)
+        self._logged_lines += 1
+        self.dashboards.write("test", line)
+        if self.echo:
+            print(strict_json(line), flush=True)
 
     def _copies(self, epoch: int, is_last: bool) -> list[Path]:
         """The checkpoints that EGG's flags ask for, under EGG's names."""
@@ -119,47 +110,11 @@ class Recorder(Callback):
 
     def _fail(self, epoch: int) -> None:
         self.failed = True
-        reason = f"the loss turned NaN or infinite in epoch {epoch}: try a lower --lr"
-        self.run.folder.set_status("failed", epoch=epoch, reason=reason)
+        self.folder.fail(
+            epoch, f"the loss turned NaN or infinite in epoch {epoch}: try a lower --lr"
+        )
         recorders = [each for each in self.trainer.callbacks if isinstance(each, Recorder)]
         self.trainer.should_stop = all(recorder.failed for recorder in recorders)
-
-
-def mark_finished(run: Run, epoch: int) -> None:
-    asked = {"n_epochs": run.options.n_epochs} if epoch < run.options.n_epochs else {}
-    run.folder.set_status("finished", epoch=epoch, **asked)
-
-
-def _language(run: Run, logs: Interaction, slot: int) -> bytes:
-    """The test set's distinct pairs of meaning and message, with their counts, as CSV."""
-    assert logs.aux_input is not None and logs.labels is not None and logs.message is not None
-    own = logs.aux_input[RUN] == slot
-    return _as_csv(run, logs.labels[own].numpy(), logs.message[own].numpy())
-
-
-def _held_out(run: Run, batches: list[Trials], slot: int) -> bytes:
-    """The same for the held-out combinations, with how often the receiver was right."""
-    parts = (torch.cat([part[slot] for part in field]) for field in zip(*batches, strict=True))
-    return _as_csv(run, *(part.numpy() for part in parts))
-
-
-def _as_csv(
-    run: Run, meanings: np.ndarray, messages: np.ndarray, right: np.ndarray | None = None
-) -> bytes:
-    pairs = np.hstack([meanings, eos_to_the_end(messages, run.anatomy.eos)])
-    ids = row_ids(pairs)
-    _, first, counts = np.unique(ids, return_index=True, return_counts=True)
-    numbers = {"count": counts}
-    if right is not None:
-        numbers["understood"] = np.bincount(ids, right).round().astype(int)
-    attributes = run.data.world.attributes
-    text = io.StringIO()
-    table = csv.writer(text, lineterminator="\n")
-    table.writerow([*attributes, "message", *numbers])
-    for pair, *counted in zip(pairs[first].tolist(), *numbers.values(), strict=True):
-        meaning = [values[index] for values, index in zip(attributes.values(), pair, strict=False)]
-        table.writerow([*meaning, " ".join(map(str, pair[len(attributes) :])), *counted])
-    return text.getvalue().encode()
 
 
 def _samples(run: Run) -> bytes:

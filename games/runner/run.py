@@ -1,40 +1,59 @@
 """One run: a game, its options and data, and the folder and device that it trains on."""
 
+import json
 import math
+import sys
+import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from callbacks.checkpoints import Checkpoint
-from compolab.files.runs import DamagedError, RunFolder
+from compolab.errors import InputError
+from compolab.files.records import digest, path_digest, source_digests
+from compolab.files.runs import RunFolder
+from compolab.stacked.grouping import Member
+from games.flags import declared_flags
 from games.options import MAX_PRESSED_BATCH, Options
 from games.parts.data import Data
-from games.runner.anatomy import Anatomy
-from games.runner.building import Builder
-from games.spec import GameSpec
+from games.parts.definition import GameDefinition
+from games.plugin_flags import Plugins
+from games.runner.building import Builder, Structure
 
-GPU_STACK_SIZE = 100
+RENDERED = ("rendered_shapes3d", "rendered_obverter")
+MAX_UNEVEN_ROWS = 200_000  # Of all runs together. Each size of a split is evaluated apart.
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    spec: GameSpec
+    spec: GameDefinition
     options: Options
+    plugins: Plugins
     data: Data
-    anatomy: Anatomy
+    structure: Structure
     folder: RunFolder
     engine: str
     device: torch.device
     given: tuple[str, ...] = ()
     """The options that flags gave. The others are defaults."""
+    warnings: tuple[str, ...] = ()
 
     @property
     def updates_per_epoch(self) -> int:
         assert self.options.updates_per_epoch is not None
         return self.options.updates_per_epoch
+
+    @property
+    def n_messages(self) -> int:
+        vocab_size, max_len = self.options.vocab_size, self.options.max_len or 0
+        if self.structure.eos is None:
+            return vocab_size**max_len
+        return sum((vocab_size - 1) ** length for length in range(max_len + 1))
 
     @property
     def accuracies(self) -> list[str]:
@@ -51,8 +70,12 @@ class Run:
         return Builder(self.spec, self.options, data.world.n_values, data.input_shape, self.device)
 
     def for_checkpoint(self, checkpoint: Checkpoint | None) -> "Run":
-        """This run, with the data as the checkpoint's agents know it."""
+        """This run, with the inputs that the checkpoint's agents were trained on."""
         return replace(self, data=self.data.seen_by(checkpoint["model"])) if checkpoint else self
+
+    @property
+    def ended(self) -> bool:
+        return self.folder.started and self.folder.has_ended(self.options.n_epochs)
 
     @property
     def folders(self) -> dict[str, Path]:
@@ -67,41 +90,87 @@ class Run:
             folders["--tensorboard_dir"] = Path(options.tensorboard_dir)
         return folders
 
+    # Stacking
+
     @property
-    def member(self) -> dict[str, Any]:
+    def member(self) -> Member:
         """What sets this run apart in a stack."""
         return self.options.values_with_role("per_run")
 
     @property
     def stack_key(self) -> str:
         """Equal for runs that can train as one model."""
-        apart = {*self.member, *self.options.with_role("incidental")} - {"engine"}
+        may_differ = {*self.member, *self.options.with_role("incidental")} - {"engine"}
         if self.stack_size == 1:
-            apart = set()
-        shared = {name: value for name, value in vars(self.options).items() if name not in apart}
+            may_differ = set()
+        shared = {k: v for k, v in vars(self.options).items() if k not in may_differ}
         return repr((self.spec.name, shared))
 
     @cached_property
     def stack_size(self) -> int:
-        """The most runs that are worth stacking, if memory allows."""
-        options = self.options
+        """The most runs that are worth stacking."""
         # With --fp16, one run's overflow would make all skip the step.
-        if not self.anatomy.stacks or options.fp16 or not self.data.splits_evenly(options):
+        channel: Any = self.plugins.channel.target
+        if not (self.structure.stacks and channel.can_stack()) or self.options.fp16:
             return 1
-        best = GPU_STACK_SIZE if self.device.type == "cuda" else self.spec.stack_size(self.data)
         # The pressure's pairs take memory in the square of the batch.
-        return max(1, min(best, MAX_PRESSED_BATCH**2 // options.batch_size**2))
+        limits = [
+            self.spec.stack_size(self.data),
+            MAX_PRESSED_BATCH**2 // self.options.batch_size**2,
+        ]
+        if not self.data.splits_evenly(self.options):
+            can_pad = self.structure.takes_padded_pools and not self.data.shows_pixels
+            limits.append(MAX_UNEVEN_ROWS // len(self.data.world) if can_pad else 1)
+        return max(1, min(limits))
 
-    @property
-    def ended(self) -> bool:
-        """Whether training would change nothing: it is as long as asked, or has diverged."""
-        if not self.folder.started:
-            return False
+    # What is stored. docs/runs.md gives the format.
+
+    def config(self, stack: Sequence[Member] = (), slot: int = 0) -> dict[str, Any]:
+        world = self.data.world
+        return {
+            "game": self.spec.name,
+            "headline": self.spec.headline,
+            "options": self.stored_options(),
+            "given": self.given,
+            "dataset": world.name,
+            "attributes": world.attributes,
+            "input": self.data.input_kind,
+            "input_shape": self.data.input_shape,
+            "eos": self.structure.eos,
+            "meanings_crc32": zlib.crc32(np.ascontiguousarray(world.meanings, "<i8").data),
+            "execution": {
+                "engine": self.engine,
+                "device": self.device.type,
+                "kernel": self.structure.kernel,
+                "threads": self.options.threads,
+                "stack": stack,
+                "slot": slot,
+                # Without a stack the run is only being checked, which must not start pretraining.
+                "pretrained": self.data.pretrained if stack else None,
+            },
+            "inputs": self.inputs(),
+            "warnings": self.warnings,
+        }
+
+    def stored_options(self) -> dict[str, Any]:
+        """The options as they read back from JSON, in which a tuple becomes a list."""
         try:
-            status = self.folder.status()
-        except DamagedError:  # Training writes it again.
-            return False
-        if status["state"] == "finished":
-            # A run that a callback stopped early also has the length that it was given.
-            return status.get("n_epochs", status["epoch"]) >= self.options.n_epochs
-        return status["state"] == "failed" and not status.get("crashed")
+            return json.loads(json.dumps(vars(self.options) | {"out_dir": str(self.folder.path)}))
+        except TypeError as error:
+            raise InputError(f"the flags of {self.spec.name} must be JSON: {error}") from None
+
+    def inputs(self) -> dict[str, str]:
+        """Digests of the run's data, of the files that its flags name, and of the user's code."""
+        game = self.spec.name if self.spec.name in sys.modules else self.spec.build.__module__
+        modules = [game, *(getattr(x.target, "__module__", "") for x in self.plugins.all)]
+        inputs = source_digests(*(getattr(sys.modules.get(x), "__file__", None) for x in modules))
+        for flags in declared_flags(type(self.options)).values():
+            for name in (name for name, flag in flags.items() if flag.metavar == "FILE"):
+                value = getattr(self.options, name)
+                if isinstance(value, list):  # The flag has read its file.
+                    inputs[name] = digest(json.dumps(value).encode())
+                elif isinstance(value, str) and Path(value).is_file():
+                    inputs[name] = path_digest(Path(value))
+        # Rendered pixels follow from the options, up to a machine's rounding.
+        is_rendered = getattr(self.options, "dataset", "") in RENDERED
+        return inputs | self.data.digests(with_pixels=not is_rendered)

@@ -5,27 +5,26 @@ from typing import Any
 
 from callbacks import CompositionalityLogger, checkpoints
 from callbacks.checkpoints import Checkpoint
-from channels import Channel, MatrixNoise, NoiseSchedule, NoisySender, PermutationNoise
+from channels import NoiseSchedule, NoisySender
 from compolab.engine import Callback, make_trainer
+from compolab.metrics.summary import LOGGED
 from compolab.stacked.grouping import Member
 from games.options import SenderOptions
 from games.runner.batches import Batches
-from games.runner.evaluation import ExtraScores, WholeLanguage
-from games.runner.generations import generation_callbacks
-from games.runner.global_draws import GlobalDraws
-from games.runner.gpu_memory import FitEvaluation
-from games.runner.kl_schedule import KlSchedule
-from games.runner.logs import UniformLogs
+from games.runner.evaluation import Evaluation
 from games.runner.run import Run
+from games.runner.schedules import KlSchedule, generation_callbacks
+from games.runner.scores import ScoredGame
+from games.runner.seeding import Seeding
 from games.runner.settings import Settings
-from losses import TopographicPressure
+from losses import ExtraLosses, TopographicPressure
 
 
 class Stack:
     """The model of `run`, once for each of `members`."""
 
     def __init__(self, run: Run, members: Sequence[Member]) -> None:
-        if len(members) > 1 and not run.anatomy.stacks:
+        if len(members) > 1 and not run.structure.stacks:
             raise ValueError(f"runs of {run.spec.name} would share weights, and can't be stacked")
         options, spec, builder = run.options, run.spec, run.builder
         game, setup = builder.build(members)
@@ -33,79 +32,85 @@ class Stack:
         self.run, self.members, self.streams = run, members, setup.streams
         self.batches = Batches(run, setup.task, self.streams)
 
-        self.channel = self._channel()
-        game.sender = NoisySender(game.sender, self.channel)
-        # In training, only the pressure reads what was sent.
+        self.channel = run.plugins.make_channel(
+            options, self._each("noise"), self.streams["channel"]
+        )
+        eos: Any = "auto" if run.structure.eos is None else options.noise_eos
+        game.sender = NoisySender(game.sender, self.channel, eos=eos)
         game.sender.tap.wanted = any(member["ct"] for member in members)
-        if run.anatomy.has_hidden_state or options.topo_reference == "meaning":
+        self.bare_game = game
+        if run.plugins.losses:
+            game = ExtraLosses(game, {x.name: x.bound(vars(options)) for x in run.plugins.losses})
+        if run.structure.has_hidden_state or options.topo_reference == "meaning":
             game = TopographicPressure(game, self._each("ct"), options.topo_reference)  # type: ignore[arg-type]
             game.most_values = max(run.data.world.n_values)
-        self.game = UniformLogs(game, run.anatomy.run_axis).to(run.device)
+        self.game = ScoredGame(game, run.structure.run_axis).to(run.device)
+        self.evaluation = Evaluation(self.game, self.batches, self._each("noise"))
 
         self.optimizer = builder.optimizer(self.game, setup)
         self.scheduler = spec.scheduler(setup.options, self.optimizer) if spec.scheduler else None
-        self.callbacks = spec.callbacks(setup.options, self.game.unpressed)
+        self.callbacks = spec.callbacks(setup.options, self.bare_game)
         self._settings = Settings(self.game, self.optimizer)
+        self._stateful = {
+            f"{index}.{type(part).__name__}": part
+            for index, part in enumerate(
+                x for x in (self.scheduler, *self.callbacks) if hasattr(x, "state_dict")
+            )
+        }
+        self._restored: dict[str, Any] = {}
 
     def trainer(self, recorders: Sequence[Callback] = ()) -> Any:
+        """The callbacks first set the draws and levels, then measure, and then record."""
         run, options = self.run, self.run.options
         noise = NoiseSchedule(
             self.channel, options.noise_warmup, options.noise_start, options.noise_cycle
         )
-        callbacks = [FitEvaluation(self.batches), self.streams, GlobalDraws(self.streams), noise]
+        setting = [Seeding(self.streams), noise, *generation_callbacks(self.batches, self.members)]
         if isinstance(options, SenderOptions):
-            callbacks.append(KlSchedule(self.game.unpressed, noise, options))
-        callbacks += [
-            self.game.training_scores,
-            CompositionalityLogger("labels", eos=run.anatomy.eos, echo=False),
-            *[WholeLanguage(self.batches)] * run.data.whole_language,
-            ExtraScores(self.batches, self._each("noise")),
-            *generation_callbacks(self.batches, self.members),
-            *self.callbacks,
-            *recorders,
-        ]
-        return make_trainer(
+            setting.append(KlSchedule(self.bare_game, noise, options))
+        logger = CompositionalityLogger(
+            "labels", eos=run.structure.eos, echo=False, metrics=self._metrics()
+        )
+        trainer = make_trainer(
             run.engine,
             self.game,
             self.optimizer,
             self.batches.training(run.updates_per_epoch),
-            self.batches.test(),
-            callbacks,
+            self.batches.language(),
+            [*setting, self.game.means, logger, self.evaluation, *self.callbacks, *recorders],
             scheduler=self.scheduler,
             validation_freq=options.validation_freq,
             update_freq=options.update_freq,
             fp16=options.fp16,
         )
+        if scaler := getattr(trainer, "scaler", None):  # EGG's loss scale under --fp16.
+            self._stateful["scaler"] = scaler
+            if "scaler" in self._restored:
+                scaler.load_state_dict(self._restored["scaler"])
+        return trainer
 
     def checkpoint(self, slot: int, epoch: int) -> Checkpoint:
-        own = slot if self.run.anatomy.all_stacked else None
+        own = slot if self.run.structure.all_stacked else None
         return checkpoints.take(self.game, self.optimizer, own, epoch) | {
             "settings": self._settings.state_dict(),
-            "callbacks": {name: each.state_dict() for name, each in self._stateful().items()},
+            "callbacks": {name: each.state_dict() for name, each in self._stateful.items()},
         }
 
     def restore(self, by_slot: Sequence[Checkpoint]) -> None:
-        stacked = self.run.anatomy.all_stacked
+        stacked = self.run.structure.all_stacked
         checkpoints.restore_weights(self.game, by_slot, stacked)
         checkpoints.restore_optimizer(self.game, self.optimizer, by_slot, stacked)
         self._settings.load_state_dict(by_slot[0]["settings"])
-        for name, each in self._stateful().items():
-            if name in by_slot[0]["callbacks"]:
-                each.load_state_dict(by_slot[0]["callbacks"][name])
-
-    def _stateful(self) -> dict[str, Any]:
-        """The game's own scheduler and callbacks that have a `state_dict`."""
-        parts = [each for each in (self.scheduler, *self.callbacks) if hasattr(each, "state_dict")]
-        return {f"{index}.{type(each).__name__}": each for index, each in enumerate(parts)}
+        self._restored = by_slot[0]["callbacks"]
+        for name in self._stateful.keys() & self._restored.keys():
+            self._stateful[name].load_state_dict(self._restored[name])
 
     def _each(self, name: str) -> Any:
         """A per-run option as the plugins take it: a list if there is a run axis."""
         values = [member[name] for member in self.members]
-        return values if self.run.anatomy.run_axis else values[0]
+        return values if self.run.structure.run_axis else values[0]
 
-    def _channel(self) -> Channel:
-        options, noise, draws = self.run.options, self._each("noise"), self.streams["channel"]
-        if options.noise_matrix:
-            return MatrixNoise.from_matrix(options.noise_matrix, noise, draws=draws)
-        kind = MatrixNoise if options.channel == "matrix" else PermutationNoise
-        return kind(options.vocab_size, noise, draws=draws)
+    def _metrics(self) -> dict[str, Any]:
+        ours = [*LOGGED, *["length_entropy"] * (self.run.structure.eos is not None)]
+        added = {each.name: each.bound(vars(self.run.options)) for each in self.run.plugins.metrics}
+        return {name: name for name in ours} | added

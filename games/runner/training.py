@@ -11,20 +11,21 @@ import torch
 from callbacks import ProgressDisplay
 from callbacks.checkpoints import Checkpoint
 from compolab.errors import InputError, going_on_with, one_line_errors
-from compolab.files.damage import repair
 from compolab.stacked.grouping import Candidate, Member, group_into_stacks
+from games.parts.definition import GameDefinition
 from games.runner import display, resuming
 from games.runner.dashboards import Dashboards
-from games.runner.global_draws import GlobalDraws
-from games.runner.memory import refusing_excess, within_free_memory
-from games.runner.preparing import prepare
-from games.runner.recorder import Recorder, mark_finished
+from games.runner.memory import check_fits, refusing_excess
+from games.runner.preparing import Defaults, prepare
+from games.runner.recorder import Recorder
 from games.runner.run import Run
+from games.runner.seeding import Seeding
 from games.runner.stack import Stack
-from games.spec import Defaults, GameSpec
 
 
-def train(spec: GameSpec, commands: Sequence[Sequence[str]], defaults: Defaults = None) -> None:
+def train(
+    spec: GameDefinition, commands: Sequence[Sequence[str]], defaults: Defaults = None
+) -> None:
     """Train a run for each command line. Exits with status 1 if any has diverged."""
     with one_line_errors(), refusing_excess(), ExitStack() as locks:
         runs = [prepare(spec, params, defaults) for params in commands]
@@ -42,11 +43,11 @@ def train(spec: GameSpec, commands: Sequence[Sequence[str]], defaults: Defaults 
                 locks.enter_context(run.folder.locked())
                 resuming.check(run)  # Another process may have started it since it was prepared.
                 while damage := resuming.damage_of(run):
-                    repair(run.folder, damage)
+                    run.folder.repair(damage)
         pending = [run for run in runs if not run.ended]
         for group in group_into_stacks([_candidate(run, len(pending)) for run in pending]):
             by_slot = {slot: pending[index] for slot, index in group.slots.items()}
-            with within_free_memory(list(by_slot.values())):
+            with refusing_excess(list(by_slot.values())):
                 _finish(group.members, by_slot, alone=len(runs) == 1)
 
         failures = [run for run in runs if run.folder.status()["state"] == "failed"]
@@ -60,7 +61,7 @@ def train(spec: GameSpec, commands: Sequence[Sequence[str]], defaults: Defaults 
 
 
 def _command(run: Run, params: Sequence[str]) -> list[str]:
-    """What goes on with `run`, even if its folder was given no name."""
+    """The command that resumes `run`, even if it had no --out_dir."""
     start = ["-m", run.spec.name]
     if list(params) == sys.argv[1:]:  # Then it is the user's own command, perhaps of a script.
         start = sys.orig_argv[1 : len(sys.orig_argv) - len(params)]
@@ -69,13 +70,13 @@ def _command(run: Run, params: Sequence[str]) -> list[str]:
 
 
 def _candidate(run: Run, size: int) -> Candidate:
-    """The caller has chosen the runs, so all that can share a stack do."""
+    """The caller has chosen the runs, so a stack may hold all `size` of them."""
     recorded = run.folder.config()["execution"] if run.folder.started else None
     return Candidate(run.stack_key, size, run.member, recorded)
 
 
 def _finish(members: list[Member], by_slot: dict[int, Run], alone: bool) -> None:
-    """Train a stack to its end. Runs that a kill left an epoch behind the others catch up first."""
+    """Train a stack to its end. If a kill left some runs an epoch behind, they train first."""
     while pending := {slot: run for slot, run in by_slot.items() if not run.ended}:
         states = {slot: resuming.starting_point(run) for slot, run in pending.items()}
         epochs = {slot: state["epoch"] if state else 0 for slot, state in states.items()}
@@ -95,7 +96,7 @@ def _finish(members: list[Member], by_slot: dict[int, Run], alone: bool) -> None
         )
         if start == n_epochs or stopped:  # Only the status is still to be written.
             for run in behind.values():
-                mark_finished(run, start)
+                run.folder.finish(start, n_epochs)
             continue
         stop = min((epoch for epoch in epochs.values() if epoch > start), default=n_epochs)
         _train_stack(members, behind, known, range(start, stop), alone)
@@ -111,15 +112,14 @@ def _train_stack(
     run = next(iter(by_slot.values()))
     live = alone and sys.stdout.isatty()
     with fast_cpu(run.options.threads), ExitStack() as cleanup:
+        check_fits(run, len(members))
         stack = Stack(run, members)
-        cleanup.enter_context(GlobalDraws(stack.streams))
+        cleanup.enter_context(Seeding(stack.streams))
         if states:
             # Runs don't affect each other, so any weights will do for a member that is absent.
             filler = next(iter(states.values()))
             stack.restore([states.get(slot, filler) for slot in range(len(members))])
         display.announce(list(by_slot.values()), epochs.start)
-        for slot, state in states.items():
-            display.warn_of_leak(by_slot[slot], state["split"])
 
         callbacks: list[Any] = [
             Recorder(each, stack, slot, Dashboards(each, cleanup), echo=alone and not live)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -14,10 +15,9 @@ from compolab.stacked.streams import Streams, generator
 from games.parts.replay import output_like
 from games.parts.tasks import NameAttributes
 from games.runner.batches import Batches, OrderedBatches
-from games.runner.global_draws import GlobalDraws
-from games.runner.gpu_memory import FitEvaluation
-from games.runner.logs import UniformLogs
 from games.runner.run import Run
+from games.runner.scores import ScoredGame
+from games.runner.seeding import Seeding
 
 
 class StoredMessages(Wrapper):
@@ -42,6 +42,7 @@ class Curves(Callback):
         self.lines: list[dict[str, Any]] = []
 
     def on_validation_end(self, loss: float, logs: Interaction, epoch: int) -> None:
+        logs.aux |= self.trainer.game.means.take()
         updates = epoch * len(self.trainer.train_data)
         for slot, receiver in enumerate(self.reached):
             scores = summarise(loss, logs, epoch, slot)
@@ -62,7 +63,7 @@ def teach(
     assert seed is not None
     ids, example = _messages(run, sender)
     seeds = generator(seed, "new receivers").integers(2**31, size=n_receivers).tolist()
-    together = n_receivers if run.anatomy.stacks else 1
+    together = n_receivers if run.structure.stacks else 1
     lines = []
     for first in range(0, n_receivers, together):
         receivers = range(first, first + together)
@@ -70,17 +71,17 @@ def teach(
         run.data.connect(game)
         stored = StoredMessages(game.sender, ids, example, options.vocab_size)
         game.sender = NoisySender(stored, MatrixNoise(options.vocab_size, 0.0), when="after")
-        game = UniformLogs(game, run.anatomy.run_axis).to(run.device)
+        game = ScoredGame(game, run.structure.run_axis).to(run.device)
         batches = Batches(run, setup.task, setup.streams, split_seeds=[seed] * together)
         curves = Curves(run, receivers, target_acc)
-        with GlobalDraws(setup.streams) as draws:
+        with Seeding(setup.streams) as draws:
             make_trainer(
                 run.engine,
                 game,
                 run.builder.optimizer(game, setup),
                 batches.training(every),
                 batches.test(),
-                [FitEvaluation(batches), setup.streams, draws, game.training_scores, curves],
+                [draws, game.means, curves],
             ).train(updates // every)
         lines += curves.lines
     return sorted(lines, key=lambda line: (line["updates"], line["receiver"]))
@@ -91,7 +92,7 @@ def _messages(run: Run, sender: nn.Module) -> tuple[Tensor, Any]:
     """The sender's likeliest ids for every object, (N, ...), and one output of its as it came."""
     batches = Batches(run, NameAttributes(), Streams([run.options.random_seed or 0], run.device))
     parts = []
-    for batch in OrderedBatches(batches, batches.all_objects.pool, batches.all_objects):
+    for batch in OrderedBatches(batches, [np.arange(len(run.data.world))], batches.all_objects, ""):
         output = sender(batch.sender_input, batch.aux_input)
-        parts.append(ids_of(output)[0] if run.anatomy.run_axis else ids_of(output))
+        parts.append(ids_of(output)[0] if run.structure.run_axis else ids_of(output))
     return torch.cat(parts), output

@@ -4,7 +4,6 @@ import pytest
 import torch
 
 from games.runner.stack import Stack
-from games.runner.stack_size import fitting_stack_size
 
 SETTINGS = [
     ("images", "--tile 32 --kernel torch"),
@@ -65,14 +64,3 @@ def test_a_run_trains_and_resumes_on_a_gpu(lab, setting, engine):
         lab.module(setting).main([param for param in params if param != "--no_cuda"])
     assert (lab.root / "gpu/metrics.jsonl").read_text().count("\n") == 2
     assert '"device": "cuda"' in (lab.root / "gpu/config.json").read_text()
-
-
-@needs_gpu
-def test_a_stack_sized_from_free_memory_trains_and_evaluates(lab):
-    run = replace(
-        lab.run("images", "--kernel torch --filters 256 --n_epochs 1"), device=torch.device("cuda")
-    )
-    members = [run.member | {"random_seed": seed} for seed in range(fitting_stack_size(run))]
-    stack = Stack(run, members)
-    stack.trainer().train(1)
-    assert all(weight.isfinite().all() for weight in stack.game.parameters())

@@ -43,7 +43,9 @@ def test_imitation_never_sees_a_test_object_or_a_held_out_one(lab, monkeypatch):
     flags = f"{ITERATED} --holdout 0.25 --imitation_batch 200"
     stack = lab.stack("referential", flags, [{"random_seed": 1}, {"random_seed": 2}])
     stack.trainer().train(2)
-    for taught, train in zip(torch.cat(seen, dim=1), stack.batches.train_rows, strict=True):
+    for taught, train in zip(
+        torch.cat(seen, dim=1), stack.batches.training_objects.pool, strict=True
+    ):
         assert len(taught.unique()) > 30 and torch.isin(taught, train).all()
 
 

@@ -75,7 +75,8 @@ def test_the_image_games_loss_and_step_follow_the_paper(lab, hard):
 def test_the_logged_loss_has_the_l2_term_and_the_pressure(lab):
     def logged(flags):
         stack = lab.stack("symbolic", flags)
-        logs = stack.game.eval()(*first_batch(stack))[1].aux
+        stack.game.eval()(*first_batch(stack))
+        logs = stack.game.means.take()
         norm = sum(weight.square().sum() for weight in stack.game.parameters())
         return logs["loss"].mean().item(), logs["topo_pearson"].item(), norm.item()
 

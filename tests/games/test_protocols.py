@@ -101,10 +101,13 @@ def test_vision_is_pretrained_on_no_image_that_any_run_is_tested_on(lab, picture
         return lab.stack("images", flags, [{}, {"random_seed": 2}]).batches
 
     own = batches()
-    tested = torch.cat([own.test_rows, own.zero_shot_rows], dim=1).unique().tolist()
+    tested = np.unique(np.hstack([own.test_rows, own.zero_shot_rows])).tolist()
     trained = own.train_rows[0].tolist()
     assert sorted(tested + trained) == list(range(108))
-    assert own.all_objects.meanings(own.zero_shot_rows)[1].unique(dim=0).shape == (2, 2)
+    assert own.all_objects.meanings(own.stacked(own.zero_shot_rows))[1].unique(dim=0).shape == (
+        2,
+        2,
+    )
     features = own.run.data.array[trained]
     assert (batches("tested", tested).run.data.array[trained] == features).all()
     assert (batches("trained", trained[:9]).run.data.array[trained[9:]] != features[9:]).any()
@@ -120,7 +123,7 @@ def test_pretrained_vision_is_made_once_stays_frozen_and_describes_images(lab, p
     batches = lab.stack("images", flags).batches
     frozen = {values.numpy().tobytes() for values in batches.run.data.vision_weights.values()}
     assert frozen < set(lab.results(folder)["weights"].values())
-    images = batches.run.data.images.images(batches.test_rows[0]).numpy()
+    images = batches.run.data.images.images(batches.stacked(batches.test_rows)[0]).numpy()
     shutil.rmtree(lab.root / "cache")
     run = load_run(folder.path)
     logged = [message for _, message, count in messages(folder) for _ in range(count)]

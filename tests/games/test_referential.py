@@ -41,10 +41,10 @@ def test_training_shows_only_training_objects_and_each_once_in_any_place(lab):
 def test_no_distractor_is_another_image_of_the_targets_meaning(lab):
     batches = lab.stack("referential", "--dataset rendered_shapes3d --n_distractors 15").batches
     objects = batches.training_objects
-    rows, _ = batches.task.candidates(batches.train_rows[:, :50], objects)
+    rows, _ = batches.task.candidates(objects.pool[:, :50], objects)
     meanings = objects.meanings(rows.flatten(1)).view(50, 16, 2) @ torch.tensor([4, 1])
     assert meanings.sort().values.tolist() == [list(range(16))] * 50
-    assert torch.isin(rows, batches.train_rows).all() and len(rows.unique()) > 700
+    assert torch.isin(rows, objects.pool).all() and len(rows.unique()) > 700
 
 
 @pytest.mark.parametrize("estimator", ["gumbel", "reinforce"])

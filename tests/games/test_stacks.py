@@ -14,7 +14,7 @@ MEMBERS = [
 
 def test_a_run_draws_its_own_generators_numbers_whatever_the_shapes():
     streams = Streams([7, 8], torch.device("cpu"))
-    streams.on_epoch_begin(3)
+    streams.restart(3, "training")
     sizes = [5, BLOCK - 6, 3, 2 * BLOCK + 1, 9]
     peeked = streams.uniform("gumbel", (2, 5), peek=True)
     drawn = torch.cat([streams["gumbel"]((2, size)) for size in sizes], dim=1)
@@ -94,17 +94,6 @@ def test_only_runs_that_differ_in_seed_noise_or_ct_share_a_stack(lab):
     flags = ["", "--random_seed 2 --noise 0.1 --ct 1", "--lr 0.5"]
     folders = lab.train_many("linear", flags, "run")
     assert [len(folder.config()["execution"]["stack"]) for folder in folders] == [2, 2, 1]
-
-
-def test_runs_whose_splits_differ_in_size_train_apart(lab):
-    objects = [f"{a} {b}" for a in range(5) for b in range(5) for _ in range(1 + a * b)]
-    (lab.root / "world.txt").write_text("\n".join(objects))
-    common = f"--dataset {lab.root}/world.txt --n_epochs 1"
-    commands = [f"{common} --random_seed {s} --out_dir {lab.root}/{s}".split() for s in range(2)]
-    game = lab.module("linear")
-    assert game.plan(commands[0])[1] == 1
-    game.main_many(commands)
-    assert all((lab.root / str(s) / "language.csv").exists() for s in range(2))
 
 
 def test_interactions_keep_no_images_and_nothing_in_training(lab):

@@ -82,7 +82,7 @@ def test_a_loaded_run_describes_images_whichever_kernel_trained_it(lab):
         flags = f"--kernel {kernel} --train_fraction 0.9999"
         folder, batches = lab.train("images", flags), lab.stack("images", flags).batches
         run = load_run(folder.path)
-        images = batches.all_objects.inputs(batches.test_rows)[0].numpy()
+        images = batches.all_objects.inputs(batches.stacked(batches.test_rows))[0].numpy()
         said = [run.describe(image) for image in images]
         assert run.describe(images) == run.describe([*map(Image.fromarray, images)]) == said
         assert sorted(said) == sorted(m for _, m, count in language(folder) for _ in range(count))

@@ -4,7 +4,8 @@ import torch
 from PIL import Image
 
 from compolab.datasets.attributes import grid_world
-from compolab.datasets.splits import hold_out, row_ids, split_rows
+from compolab.datasets.holdout import random_pairs
+from compolab.datasets.splits import row_ids, split_rows
 from compolab.datasets.transforms import scramble, shuffle_tiles
 from compolab.files.runs import RunFolder
 
@@ -21,7 +22,7 @@ def test_row_ids_are_numpys_for_rows_too_wide_to_pack():
 @pytest.mark.parametrize(("setting", "n_train"), [("images", 172_800), ("linear", 58)])
 def test_train_and_test_share_no_object_and_miss_none(lab, setting, n_train):
     stack = lab.stack(setting, "--train_fraction 0.9", [{"random_seed": 1}, {"random_seed": 2}])
-    train, test = stack.batches.train_rows, stack.batches.test_rows
+    train, test = map(stack.batches.stacked, (stack.batches.train_rows, stack.batches.test_rows))
     assert train.shape == (2, n_train)
     assert set(test[0].tolist()) != set(test[1].tolist())
     for rows in torch.cat([train, test], dim=1):
@@ -41,7 +42,7 @@ def test_copies_of_an_object_stay_on_one_side():
 @pytest.mark.parametrize("n_values", [(4, 4), (3, 7, 2), (10, 2)])
 def test_holding_out_takes_whole_combinations_and_no_whole_value(n_values, seed):
     meanings = grid_world(n_values).meanings
-    held = hold_out(meanings, 0.25, np.random.default_rng(seed))
+    held = random_pairs(meanings, 0.25, np.random.default_rng(seed))
     assert len(as_set(meanings[held, :2])) == round(0.25 * n_values[0] * n_values[1])
     assert not as_set(meanings[held, :2]) & as_set(meanings[~held, :2])
     assert tuple(len(set(column)) for column in meanings[~held].T) == n_values
@@ -98,7 +99,7 @@ def test_scrambling_relabels_targets_and_never_the_input(lab):
 def test_symbolic_input_trains_on_all_meanings_and_repeats_them(lab):
     batches = lab.stack("symbolic").batches
     assert set(batches.train_rows[0].tolist()) == set(range(16))
-    assert batches.test_rows[0].bincount().tolist() == [100] * 16
+    assert np.bincount(batches.test_rows[0]).tolist() == [100] * 16
 
 
 def test_the_image_game_trains_on_a_users_own_grey_images(lab, capsys):
@@ -139,4 +140,4 @@ def test_with_a_holdout_every_value_reaches_training(lab):
 
 def test_a_large_world_is_tested_on_a_sample(lab):
     batches = lab.stack("linear", "--n_values 200").batches
-    assert (batches.train_rows.shape[1], batches.test_rows.shape[1]) == (26_000, 10_000)
+    assert (len(batches.train_rows[0]), len(batches.test_rows[0])) == (26_000, 10_000)

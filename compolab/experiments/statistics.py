@@ -67,11 +67,6 @@ def mean_interval(values: ArrayLike) -> Estimate:
     return as_estimates(mean_intervals(pd.DataFrame(np.reshape(values, (1, -1)))))[0]
 
 
-def paired_difference(values: pd.Series, baseline: pd.Series) -> Estimate:
-    """The mean of value − baseline over the seeds that have both. Both are indexed by seed."""
-    return mean_interval(pd.Series(values, dtype=float) - pd.Series(baseline, dtype=float))
-
-
 def as_estimates(frame: pd.DataFrame) -> dict[Any, Estimate]:
     """The rows of `mean_intervals` or `differences`, by their index."""
     columns = (frame[name].tolist() for name in Estimate._fields)

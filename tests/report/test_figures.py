@@ -14,7 +14,7 @@ from compolab.experiments.report.figures import (
     thresholds,
 )
 from compolab.experiments.report.study import read_study
-from compolab.experiments.report.view import choose_view
+from compolab.experiments.report.view import View
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def view(make_sweep):
     def finals(options, seed):
         return {"acc": 0.78 + 0.04 * seed, "topsim": options["noise"] + options["ct"] + seed}
 
-    return choose_view(read_study(make_sweep({"noise": [0.5, 0], "ct": [0, 10]}, range(5), finals)))
+    return View(read_study(make_sweep({"noise": [0.5, 0], "ct": [0, 10]}, range(5), finals)))
 
 
 def test_each_series_is_a_line_of_means_over_its_seeds(view):
@@ -36,7 +36,7 @@ def test_each_series_is_a_line_of_means_over_its_seeds(view):
 
 
 def test_heat_map_has_a_row_per_series(view):
-    ax = levels.heat_map(choose_view(view.study, metrics=["topsim"]), view.finished).figure.axes[0]
+    ax = levels.heat_map(View(view.study, metrics=["topsim"]), view.finished).figure.axes[0]
     assert ax.collections[0].get_array().tolist() == [[2, 2.5], [12, 12.5]]
     assert [label.get_text() for label in ax.get_yticklabels()] == ["pressure 0", "pressure 10"]
 
@@ -54,7 +54,7 @@ def test_a_level_that_reaches_only_the_lowest_threshold_gets_a_dot(make_sweep):
     def finals(options, seed):
         return {"acc": 0.25 if options["noise"] else 0.9, "topsim": 0.5}
 
-    view = choose_view(read_study(make_sweep({"noise": [0, 0.5]}, range(2), finals)))
+    view = View(read_study(make_sweep({"noise": [0, 0.5]}, range(2), finals)))
     means = thresholds.given_accuracy(view, view.finished).figure.axes[0]
     assert [line.get_marker() for line in means.lines] == ["None", "."]
 
@@ -71,7 +71,7 @@ def test_a_run_that_stops_early_keeps_its_last_value_in_the_curve(make_sweep):
     def lines(_, seed):
         return [{"epoch": epoch, "acc": acc} for epoch, acc in logs[seed].items()]
 
-    view = choose_view(read_study(make_sweep([{}], range(2), lines)))
+    view = View(read_study(make_sweep([{}], range(2), lines)))
     (line,) = curves.learning(view, view.finished, ["acc"]).figure.axes[0].lines
     assert line.get_xydata().tolist() == [[2, 0.5], [4, 0.75]]
 
@@ -99,7 +99,7 @@ def test_language_is_the_median_runs_with_each_meanings_commonest_message(make_s
     images = {(1, 0, 0): np.full((4, 6, 1), 7, np.uint8), (1, 0, 1): np.zeros((4, 6, 1), np.uint8)}
     for seed in range(3):
         add_language(folder / f"cell0/seed{seed}", attributes, rows, images)
-    view = choose_view(read_study(folder))
+    view = View(read_study(folder))
     (grid,), _ = language_grids.median_grids(view)
     assert grid.title == "seed 2, topsim 0.500\nat floor x"
     assert grid.messages == {(1, 0): [3, 1], (0, 1): [2, 12]}

@@ -17,12 +17,12 @@ from compolab.experiments.report import tables
 from compolab.experiments.report.command import main
 from compolab.experiments.report.csv_files import to_csv
 from compolab.experiments.report.study import make_study, read_study
-from compolab.experiments.report.view import choose_view
+from compolab.experiments.report.view import View
 from compolab.experiments.sweep.manifest import Manifest, read_manifest, write_manifest
 
 
 def view_of(folder, **choices):
-    return choose_view(read_study(folder), **choices)
+    return View(read_study(folder), **choices)
 
 
 def rows_of(view, name):
@@ -81,7 +81,7 @@ def test_with_no_true_effect_at_most_7_tables_in_100_have_a_bold_entry(seeds):
     runs = pd.DataFrame(values.reshape(-1, 5000)).add_prefix("m")
     runs["options"] = [{"noise": noise} for noise in (0, 0.1, 0.3) for _ in range(seeds)]
     runs["seed"] = [*range(seeds)] * 3
-    view = choose_view(make_study(Path(), "", runs), metrics=list(runs)[:5])
+    view = View(make_study(Path(), "", runs), metrics=list(runs)[:5])
     assert len(view.metrics_by_table) == 1000
     uncorrected, bold = (
         (view.differences[["p", "p_holm"]] < 0.05).to_numpy().T.reshape(2, 1000, -1).any(axis=2)
@@ -268,7 +268,7 @@ def test_stock_games_modes_are_kept_apart_and_lines_of_an_epoch_joined(make_swee
     study = read_study(folder)
     expected = {"loss": 3, "entropy": 2, "length": math.nan, "train_loss": 1, "hold out_acc": 0.5}
     assert dict(study.runs.loc[0, study.metrics]) == pytest.approx(expected, nan_ok=True)
-    assert choose_view(study).metrics == ["loss", "entropy", "train_loss", "hold out_acc"]
+    assert View(study).metrics == ["loss", "entropy", "train_loss", "hold out_acc"]
     assert read_study(folder, last=2).runs.loc[0, "loss"] == 6
 
 

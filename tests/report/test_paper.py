@@ -16,7 +16,7 @@ from compolab.experiments.report import document, tables
 from compolab.experiments.report.command import main
 from compolab.experiments.report.figures import curves, language_grids, languages, levels
 from compolab.experiments.report.study import read_study
-from compolab.experiments.report.view import choose_view
+from compolab.experiments.report.view import View
 
 
 def texts(figure):
@@ -27,7 +27,7 @@ def test_zero_shot_accuracy_leads_and_its_axes_stay_within_its_range(make_sweep)
     def finals(options, seed):
         return {"acc": 1.0, "topsim": 0.5, "zero_shot_acc": seed * options["noise"]}
 
-    view = choose_view(read_study(make_sweep({"noise": [0, 1]}, range(2), finals)))
+    view = View(read_study(make_sweep({"noise": [0, 1]}, range(2), finals)))
     assert tables.results(view, "", view.metrics).header[:3] == (
         "Noise",
         "Seeds",
@@ -45,7 +45,7 @@ def test_held_out_meanings_are_framed_by_whether_they_were_understood(make_sweep
     (folder / "cell0/seed0/held_out.csv").write_text(
         "a,b,message,count,understood\nx,q,0 1,4,3\ny,p,1 0,4,1\n"
     )
-    view = choose_view(read_study(folder))
+    view = View(read_study(folder))
     (grid,), _ = language_grids.median_grids(view)
     assert grid.messages == {(0, 0): [0, 0], (0, 1): [0, 1], (1, 0): [1, 0]}
     assert grid.understood == {(0, 1): True, (1, 0): False}
@@ -59,7 +59,7 @@ def test_empty_panels_are_left_out_and_series_differ_without_colour(make_sweep):
         topsim = seed / 3 if options["ct"] else None
         return [{"epoch": 2, "acc": seed / 2, "topsim": topsim, "posdis": None}]
 
-    view = choose_view(read_study(make_sweep({"noise": [0, 1], "ct": [0, 1]}, range(2), finals)))
+    view = View(read_study(make_sweep({"noise": [0, 1], "ct": [0, 1]}, range(2), finals)))
     names = ["acc", "topsim", "posdis"]
     learning = curves.learning(view, view.finished, names).figure
     assert [ax.get_title() for ax in learning.axes if ax.get_visible()] == [

@@ -6,15 +6,20 @@ import pytest
 from scipy import stats
 
 from compolab.experiments.statistics import (
+    as_estimates,
+    differences,
     holm,
     mean_interval,
     mean_intervals,
     mean_of_best,
-    paired_difference,
     spearman,
 )
 
 NAN = math.nan
+
+
+def paired_difference(values, baseline):
+    return as_estimates(differences(values.to_frame().T, baseline.to_frame().T))[0]
 
 
 @pytest.mark.parametrize("n", [2, 5, 100])

@@ -1,6 +1,6 @@
 """Putting a report together and writing its files."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -20,9 +20,9 @@ from compolab.experiments.report.document import (
     to_latex,
     to_markdown,
 )
-from compolab.experiments.report.settings import as_settings, as_text, describe
+from compolab.experiments.report.settings import as_settings, describe
 from compolab.experiments.report.study import read_study
-from compolab.experiments.report.view import Look, View, choose_view
+from compolab.experiments.report.view import View
 from compolab.files.writing import write_bytes
 
 if TYPE_CHECKING:
@@ -51,25 +51,17 @@ def make_report(
     *,
     where: Mapping[str, Any] | None = None,
     last: int = 1,
-    x: str | None = None,
-    metrics: Sequence[str] | None = None,
-    baseline: Mapping[str, Any] | None = None,
-    accuracy: str | None = None,
-    compositionality: str | None = None,
-    best_three: bool = False,
-    labels: Mapping[Any, str] | None = None,
-    width: float | None = None,
-    font: str | None = None,
-    footer: bool = True,
     figures: bool = True,
     announce: bool = False,
     keep_figures: bool = True,
+    **choices: Any,
 ) -> Report:
     """Write the tables, figures and page of a folder of runs, as `compolab report` does.
 
-    The arguments are that command's flags, which docs/reports.md describes. With `announce`, the
-    first table and the warnings are printed. Without `keep_figures`, the result may lack the
-    figures, which lets a large report use several cores.
+    The arguments are that command's flags, which docs/reports.md describes. The `choices` are x,
+    metrics, baseline, accuracy, compositionality, best_three, labels, width, font and footer.
+    With `announce`, the first table and the warnings are printed. Without `keep_figures`, the
+    result may lack the figures, which lets a large report use several cores.
     """
     source = Path(folder).expanduser()
     usual = Path("runs", f"{source.stem}_report") if source.is_file() else source / "report"
@@ -78,12 +70,7 @@ def make_report(
         raise InputError(f"--out_dir {out_dir} is a file: give a folder")
     if source.is_file() and source.resolve().parent == out_dir.resolve():
         raise InputError(f"the report could overwrite {source}: choose another --out_dir")
-    look = Look({as_text(k): str(v) for k, v in (labels or {}).items()}, width, footer, font)
-    study = read_study(source, last).where(as_settings(where))
-    metrics = metrics.split(",") if isinstance(metrics, str) else metrics
-    view = choose_view(
-        study, x, metrics, accuracy, compositionality, as_settings(baseline), best_three, look
-    )
+    view = View(read_study(source, last).where(as_settings(where)), **choices)
     document = compose(view, figures, keep_figures)
     write(view, document, out_dir)
     if announce:

@@ -1,6 +1,7 @@
 """The DataFrame of results that every table and figure starts from."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
@@ -109,7 +110,7 @@ class Study:
         levels = distinct(self.cells[option])
         return sorted(levels, key=float) if all(map(is_number, levels)) else levels
 
-    def having(self, options: Settings) -> pd.Index:
+    def having(self, options: Mapping[str, str]) -> pd.Index:
         """The cells that have all these options."""
         values = self.settings.reindex(columns=list(options))
         return values.index[(values == list(options.values())).all(axis=1)]

@@ -131,23 +131,19 @@ def correlation_above(view: View, cells: pd.Index, threshold: float) -> Estimate
     return spearman(test[train >= threshold], compositionality[train >= threshold])
 
 
-def correlations_by_threshold(view: View) -> pd.DataFrame:
-    """Among all runs, and among the baselines alone, as in the pressure paper."""
-    groups = {"all runs": view.cells.index}
-    if 0 < len(baselines := view.study.having(view.baseline)) < len(view.cells):
-        groups[view.describe(view.baseline)] = baselines
-    return pd.DataFrame(
-        {"among": among, "threshold": str(least), **correlation_above(view, cells, least)._asdict()}
-        for among, cells in groups.items()
-        for least in TRAINING_THRESHOLDS
-    )
-
-
 def correlations(view: View) -> Table | None:
+    """Among all runs, and among the baselines alone, as in the pressure paper."""
     train = f"train_{view.accuracy}"
     if not {train, view.accuracy, view.compositionality} <= set(view.study.defined):
         return None
-    found = correlations_by_threshold(view)
+    groups = {"all runs": view.cells.index}
+    if 0 < len(baselines := view.study.having(view.baseline)) < len(view.cells):
+        groups[view.describe(view.baseline)] = baselines
+    found = pd.DataFrame(
+        {"among": among, "threshold": least, **correlation_above(view, cells, least)._asdict()}
+        for among, cells in groups.items()
+        for least in TRAINING_THRESHOLDS
+    )
     pair = (
         view.label(name, capital=False) for name in (view.generalisation, view.compositionality)
     )
@@ -158,7 +154,7 @@ def correlations(view: View) -> Table | None:
     words = [("Among", found["among"]), (f"{view.label(train)} ≥", found["threshold"])]
     rhos = estimate_entries(found.assign(p_holm=holm(found["p"])))
     numbers = [("Runs", found["n"]), ("ρ", rhos)]
-    return Table("correlations", caption, words, numbers, folded="The correlations as a table")
+    return Table("correlations", caption, words, numbers)
 
 
 def left_out(view: View) -> Table | None:

@@ -1,6 +1,6 @@
 """How a study is shown: the x axis, the leading metrics, the baseline and the labels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -10,7 +10,14 @@ from compolab.errors import InputError
 from compolab.experiments import statistics
 from compolab.experiments.report import labels
 from compolab.experiments.report.cells import cell_numbers
-from compolab.experiments.report.settings import NOT_USED, Settings, distinct, is_number
+from compolab.experiments.report.settings import (
+    NOT_USED,
+    Settings,
+    as_settings,
+    as_text,
+    distinct,
+    is_number,
+)
 from compolab.experiments.report.study import Study
 
 TREATMENTS = ("noise", "ct")
@@ -20,45 +27,52 @@ USUAL_METRICS = ("topsim", "posdis", "context_independence", "conflict_count")
 NARROWEST, WIDEST = 2.5, 20
 
 
-@dataclass(frozen=True)
-class Look:
-    """What a user sets for a paper."""
-
-    labels: Mapping[str, str] = field(default_factory=dict)
-    """New names for metrics, options, attributes and their values."""
-    width: float | None = None
-    """Of every figure, in inches."""
-    footer: bool = True
-    font: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.width is not None and not NARROWEST <= self.width <= WIDEST:
-            raise InputError(f"--width must be {NARROWEST} to {WIDEST} inches, not {self.width:g}")
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class View:
-    """A level is a value of the option `x`. A series is the cells that differ only in level."""
+    """The fields are flags of `compolab report`. Those that are left empty get their defaults.
+
+    A level is a value of the option `x`. A series is the cells that differ only in level.
+    """
 
     study: Study
-    x: str
-    """Empty if nothing was swept."""
-    metrics: list[str]
+    x: str = ""
+    metrics: Sequence[str] = ()
     """Those that lead."""
-    metrics_were_chosen: bool
-    accuracy: str
-    compositionality: str
-    baseline: Settings
+    baseline: Mapping[str, str] = field(default_factory=dict)
     """A cell's baseline has these values, and the cell's own for the other options."""
-    best_three: bool
-    look: Look
+    accuracy: str = ""
+    compositionality: str = ""
+    best_three: bool = False
+    labels: Mapping[str, str] = field(default_factory=dict)
+    width: float | None = None
+    font: str | None = None
+    footer: bool = True
+
+    def __post_init__(self) -> None:
+        study = self.study
+        self.metrics = self.metrics.split(",") if isinstance(self.metrics, str) else self.metrics
+        self.labels = {as_text(name): str(text) for name, text in (self.labels or {}).items()}
+        self.baseline = as_settings(self.baseline)
+        _check_choices(self)
+        self.metrics_were_chosen = bool(self.metrics and study.metrics)
+        headline = distinct(name for c in study.runs["config"] for name in c.get("headline", ()))
+        self.accuracy = self.accuracy or next(iter(headline), "acc")
+        if self.best_three and study.metrics and self.accuracy not in study.metrics:
+            raise InputError(
+                f"--best_three ranks by {self.accuracy}, which no run logs: set --accuracy"
+            )
+        usual = _default_metrics(study, headline or [self.accuracy], self.accuracy)
+        self.metrics = distinct(self.metrics if self.metrics_were_chosen else usual)
+        self.compositionality = self.compositionality or "topsim"
+        self.x = self.x or _default_x(study)
+        self.baseline = self.baseline or _default_baseline(study)
 
     def label(self, name: str, capital: bool = True) -> str:
         """Of a metric, an option or an attribute."""
-        return labels.label(name, self.look.labels, capital)
+        return labels.label(name, self.labels, capital)
 
     def value_label(self, value: str) -> str:
-        return self.look.labels.get(value, value)
+        return self.labels.get(value, value)
 
     def describe(self, options: Mapping[str, str]) -> str:
         pairs = [(name, value) for name, value in options.items() if value != NOT_USED]
@@ -75,7 +89,10 @@ class View:
     def metrics_by_table(self) -> list[list[str]]:
         """The leading metrics share the first table."""
         others = self.other_metrics
-        return [self.metrics, *(others[i : i + LEADING] for i in range(0, len(others), LEADING))]
+        return [
+            list(self.metrics),
+            *(others[i : i + LEADING] for i in range(0, len(others), LEADING)),
+        ]
 
     @property
     def generalisation(self) -> str:
@@ -159,63 +176,31 @@ class View:
         return found.assign(p_holm=found["p"].groupby(table_of, level=0).transform(statistics.holm))
 
 
-def choose_view(
-    study: Study,
-    x: str | None = None,
-    metrics: Sequence[str] | None = None,
-    accuracy: str | None = None,
-    compositionality: str | None = None,
-    baseline: Settings | None = None,
-    best_three: bool = False,
-    look: Look | None = None,
-) -> View:
-    """Check what the user chose, and choose the rest."""
-    _check("--x", [x], study.swept, "swept option")
-    _check("--baseline", list(baseline or {}), study.swept, "swept option")
-    for name, value in (baseline or {}).items():
-        _check("--baseline", [value], study.levels(name), f"value of {name}")
-    look = look or Look()
-    headline = distinct(name for c in study.runs["config"] for name in c.get("headline", ()))
-    if study.metrics:
-        _check("--metrics", metrics or [], study.metrics, "metric")
-        _check("--accuracy", [accuracy], study.metrics, "metric")
-        _check("--compositionality", [compositionality], study.metrics, "metric")
-        _check_labels(study, look.labels)
-    chosen = metrics if study.metrics else None
-    accuracy = accuracy or next(iter(headline), "acc")
-    if best_three and study.metrics and accuracy not in study.metrics:
-        raise InputError(f"--best_three ranks by {accuracy}, which no run logs: set --accuracy")
-    return View(
-        study,
-        x or _default_x(study),
-        distinct(chosen or _default_metrics(study, headline or [accuracy], accuracy)),
-        bool(chosen),
-        accuracy,
-        compositionality or "topsim",
-        baseline or _default_baseline(study),
-        best_three,
-        look,
-    )
+def _check_choices(view: View) -> None:
+    def check(flag: str, given: Iterable[str], known: list[str], kind: str) -> None:
+        for name in given:
+            if name and name not in known:
+                choices = f"choose from {', '.join(known)}" if known else "there is none"
+                raise InputError(f"{flag}: {name!r} is not a {kind} here; {choices}")
 
-
-def _check(flag: str, given: Sequence[str | None], known: list[str], kind: str) -> None:
-    for name in given:
-        if name is not None and name not in known:
-            choices = f"choose from {', '.join(known)}" if known else "there is none"
-            raise InputError(f"{flag}: {name!r} is not a {kind} here; {choices}")
-
-
-def _check_labels(study: Study, renamed: Mapping[str, str]) -> None:
-    names = [*study.metrics, *study.swept]
-    known = {*names, *study.fixed, *study.cells.to_numpy().flat}
+    study = view.study
+    if view.width is not None and not NARROWEST <= view.width <= WIDEST:
+        raise InputError(f"--width must be {NARROWEST} to {WIDEST} inches, not {view.width:g}")
+    check("--x", [view.x], study.swept, "swept option")
+    check("--baseline", view.baseline, study.swept, "swept option")
+    for name, value in view.baseline.items():
+        check("--baseline", [value], study.levels(name), f"value of {name}")
+    if not study.metrics:  # No run has finished yet.
+        return
+    check("--metrics", view.metrics or [], study.metrics, "metric")
+    check("--accuracy", [view.accuracy], study.metrics, "metric")
+    check("--compositionality", [view.compositionality], study.metrics, "metric")
+    others = {*study.fixed, *study.cells.to_numpy().flat}
     for config in study.finished.drop_duplicates("cell")["config"]:
         for attribute, values in config.get("attributes", {}).items():
-            known.update((attribute, *values))
-    if unknown := [name for name in renamed if name not in known]:
-        raise InputError(
-            f"--labels: {unknown[0]!r} is not a metric, option, attribute or value here; "
-            f"there are {', '.join(names)}"
-        )
+            others.update((attribute, *values))
+    names = [name for name in view.labels if name not in others]
+    check("--labels", names, [*study.metrics, *study.swept], "metric, option, attribute or value")
 
 
 def _default_metrics(study: Study, headline: list[str], accuracy: str) -> list[str]:

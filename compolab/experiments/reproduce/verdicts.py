@@ -14,7 +14,7 @@ from compolab.experiments.report.figures.rendering import house_style, render
 from compolab.experiments.report.settings import distinct
 from compolab.experiments.report.study import Study, read_study
 from compolab.experiments.report.tables import estimate_entries, number
-from compolab.experiments.report.view import View, choose_view
+from compolab.experiments.report.view import View
 from compolab.experiments.reproduce import comparison
 from compolab.experiments.reproduce.departures import departures
 from compolab.experiments.reproduce.experiment import Experiment
@@ -68,10 +68,10 @@ def view_of(experiment: Experiment, study: Study) -> View:
     controls = [name for name in study.swept if name in (experiment.x, "noise", "ct")]
     # The pressure paper's "topological similarity" is the correlation that it trains on.
     own_measure = experiment.correlations and "topo_pearson" in study.metrics
-    return choose_view(
+    return View(
         study,
-        x=experiment.x if experiment.x in study.swept else None,
-        compositionality="topo_pearson" if own_measure else None,
+        x=experiment.x if experiment.x in study.swept else "",
+        compositionality="topo_pearson" if own_measure else "",
         baseline={name: study.levels(name)[0] for name in controls},
         best_three=experiment.paper.best_three,
     )

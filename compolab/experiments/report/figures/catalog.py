@@ -43,7 +43,7 @@ def _sections(view: View) -> dict[str, list[str | Drawing]]:
             numbered = f"{name}_{number}" if number > 1 else name
             yield partial(render, view, numbered, partial(draw, view, *arguments))
 
-    def across(metrics: list[str]) -> list[Sequence[str]]:
+    def across(metrics: Sequence[str]) -> list[Sequence[str]]:
         defined = [name for name in metrics if name in view.study.defined]
         return _chunks(defined, style.panels_across(view))
 
@@ -94,7 +94,7 @@ def draw_all(view: View, keep_figures: bool) -> dict[str, list[Part]]:
     usual = gc.get_threshold()
     gc.set_threshold(200_000)  # Figures are many small objects, and searching them is slow.
     try:
-        with house_style(view.look.font):
+        with house_style(view.font):
             pictures = iter(
                 _in_workers(drawings, workers) if workers > 1 else [d() for d in drawings]
             )

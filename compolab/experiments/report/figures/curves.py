@@ -44,9 +44,9 @@ def _plot(
     if curves.empty:
         return None
     series = runs[runs.index.isin(curves.index.unique("run"))].groupby("series")
-    height = 1.4 if curves.shape[1] > 2 or view.look.width else 1.8
+    height = 1.4 if curves.shape[1] > 2 or view.width else 1.8
     figure, axes = style.panels(
-        series.ngroups, curves.shape[1], height, view.look.width, sharex=True, sharey="col"
+        series.ngroups, curves.shape[1], height, view.width, sharex=True, sharey="col"
     )
     for metric, column in zip(curves, axes.T, strict=True):
         by_step = curves[metric].unstack()

@@ -51,11 +51,11 @@ def per_sheet(view: View, grids: Sequence[Grid]) -> int:
 def _arrangement(view: View, grids: Sequence[Grid]) -> tuple[int, float, float]:
     """The number of columns, and a panel's width and height in inches."""
     width, height = (max(sizes) for sizes in zip(*map(_size, grids), strict=True))
-    across = view.look.width or style.WIDTH
+    across = view.width or style.WIDTH
     fitting = max(1, int(across / min(3.6, max(1.4, 0.3 + 0.11 * width))))
     columns = math.ceil(len(grids) / math.ceil(len(grids) / fitting))  # Fills the rows evenly.
     natural = max(2.6, 0.6 + 0.16 * width)
-    panel = across / columns if view.look.width else min(across / columns, natural)
+    panel = across / columns if view.width else min(across / columns, natural)
     titles = max(len(_title(grid, panel).splitlines()) for grid in grids)
     drawn = min(panel, natural) - 0.1 - 0.5 / columns
     return columns, panel, drawn * height / width + 0.2 + 0.12 * titles

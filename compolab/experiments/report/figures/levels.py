@@ -31,7 +31,7 @@ def metrics(view: View, runs: pd.DataFrame, names: Sequence[str]) -> Plot | None
     runs = runs[runs[names].notna().any(axis=1).groupby(runs["series"]).transform("any")]
     series = runs.groupby("series")
     rows = 0 if runs["cell"].is_unique else density_rows(view, runs)
-    figure, axes = style.panels(1 + rows, len(names), 1.25, view.look.width, sharex=True)
+    figure, axes = style.panels(1 + rows, len(names), 1.25, view.width, sharex=True)
     keys = {}
     for index, (_, some) in enumerate(series):
         colour, label = style.COLOURS[index], view.describe_series(some)
@@ -92,7 +92,7 @@ def heat_map(view: View, runs: pd.DataFrame) -> Plot | None:
     names = [name for name in view.metrics if runs[name].notna().any()]
     if not names:
         return None
-    width = view.look.width or style.WIDTH
+    width = view.width or style.WIDTH
     labels = [view.describe_series(some) for _, some in runs.groupby("series")]
     labels = [style.wrapped(label, int(width * 7)) for label in labels]
     margin = 0.055 * max(map(style.longest_line, labels))

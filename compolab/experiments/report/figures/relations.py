@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 
 from compolab.experiments.report import tables
 from compolab.experiments.report.figures import style
-from compolab.experiments.report.figures.rendering import GREY, INK, Plot
+from compolab.experiments.report.figures.rendering import GREY, Plot
 from compolab.experiments.report.view import View
-from compolab.experiments.statistics import as_estimates, spearman
+from compolab.experiments.statistics import spearman
 
 FEWEST_RUNS = 4
 FITTED = 0.95
@@ -26,8 +26,8 @@ def pair_plot(view: View, runs: pd.DataFrame) -> Plot | None:
         return None
     spread = np.linspace(0, len(view.levels) - 1, 4 if len(view.levels) == 4 else 3).astype(int)
     chosen = {view.levels[i]: runs[runs["level"] == view.levels[i]] for i in spread}
-    height = min(1.15 if len(names) > 3 else 1.7, (view.look.width or style.WIDTH) / len(names))
-    figure, axes = style.panels(len(names), len(names), height, view.look.width, sharex="col")
+    height = min(1.15 if len(names) > 3 else 1.7, (view.width or style.WIDTH) / len(names))
+    figure, axes = style.panels(len(names), len(names), height, view.width, sharex="col")
     for (row, column), ax in np.ndenumerate(axes):
         x, y = names[column], names[row]
         ax.grid(False)
@@ -52,7 +52,6 @@ def pair_plot(view: View, runs: pd.DataFrame) -> Plot | None:
 
 def generalisation(view: View, runs: pd.DataFrame) -> Plot | None:
     accuracy, metric, train = view.generalisation, view.compositionality, f"train_{view.accuracy}"
-    is_first_figure = runs.index[0] == view.finished.index[0]
     runs = style.having(runs, [metric, accuracy])
     if len(runs) < FEWEST_RUNS:
         return None
@@ -60,26 +59,17 @@ def generalisation(view: View, runs: pd.DataFrame) -> Plot | None:
     if train in runs and 0 < (fitted := runs[train] >= FITTED).sum() < len(runs):
         title = f"{view.label(train)} ≥ {FITTED}: {fitted.sum()} runs"
         shown[style.wrapped(title, 34)] = runs[metric].where(fitted)
-    # The correlations are over the whole study, so only one figure has them.
-    rhos = tables.correlations_by_threshold(view).dropna(subset="value")
-    with_rhos = is_first_figure and not rhos.empty
-    count = len(shown) + with_rhos
-    rows = 1 if (view.look.width or style.WIDTH) >= 1.8 * count else count
-    figure, grid = style.panels(rows, count // rows, 2.0, view.look.width)
+    count = len(shown)
+    rows = 1 if (view.width or style.WIDTH) >= 1.8 * count else count
+    figure, grid = style.panels(rows, count // rows, 2.0, view.width, sharex=True, sharey=True)
     axes = grid.ravel()
-    for ax, (title, x) in zip(axes, shown.items(), strict=False):
-        if ax is not axes[0]:
-            ax.sharex(axes[0])
-            ax.sharey(axes[0])
+    for ax, (title, x) in zip(axes, shown.items(), strict=True):
         _dots(ax, view, runs, x, runs[accuracy])
         ax.set(title=title, xlabel=style.wrapped(view.label(metric)))
         ax.set_ylabel(style.wrapped(view.label(accuracy), 30))
     style.keep_in_range(axes[0], metric, "x")
     style.keep_in_range(axes[0], accuracy)
     caption = f"{view.label(accuracy)} against {view.label(metric, False)}, a dot for each run."
-    if with_rhos:
-        _by_threshold(axes[-1], view.label(train), rhos)
-        caption += " Last: their correlation by training accuracy, with 95% intervals."
     _legend(figure, view, runs)
     return Plot(figure, caption)
 
@@ -135,20 +125,3 @@ def _correlations(
         ax.text(0.06, height, "●", color=colours[level], size=6.5, **place)
         ax.text(0.18, height, view.value_label(level)[:8], color=GREY, size=6.5, **place)
         ax.text(0.94, height, rho(some), ha="right", size=6.5, **place)
-
-
-def _by_threshold(ax: Axes, x_label: str, rhos: pd.DataFrame) -> None:
-    # These are text, so that no line joins them: the groups are nested, and make no trend.
-    levels = [f"≥{threshold}" for threshold in tables.TRAINING_THRESHOLDS]
-    for index, (among, rows) in enumerate(rhos.groupby("among", sort=False)):
-        estimates = as_estimates(rows.set_index("≥" + rows["threshold"]))
-        look = {"marker": "*X"[index], "label": style.wrapped(among), "clip_on": False}
-        colour, shift = (INK, "#9a4fb5")[index], 0.24 * index - 0.12
-        style.draw_estimates(ax, levels, estimates, colour, shift, **look)
-    ax.axhline(0, color=GREY, linewidth=0.5)
-    ax.set_xticks(range(len(levels)), levels)
-    ax.set(xlabel=style.wrapped(x_label, 30), ylabel="Spearman's ρ")
-    ax.set(xlim=(-0.5, len(levels) - 0.5), ylim=(-1, 1))
-    ax.legend(
-        loc="lower center", bbox_to_anchor=(0.5, 1.03), ncols=2, handlelength=1, borderaxespad=0
-    )

@@ -90,9 +90,9 @@ def render(view: View, name: str, draw: Callable[[], Plot | None]) -> Picture | 
         return None
     figure, caption = plot
     if isinstance(figure, ReportFigure):
-        figure.font = view.look.font
+        figure.font = view.font
     FigureCanvasAgg(figure)  # Lets every measurement of text share one renderer and its cache.
-    if view.look.footer:
+    if view.footer:
         source = textwrap.fill(_footer(view), int(figure.get_figwidth() * 21))
         figure.supxlabel(source, x=0.005, ha="left", fontsize=5.5, color=GREY)
     png, pdf = io.BytesIO(), io.BytesIO()
@@ -104,7 +104,7 @@ def render(view: View, name: str, draw: Callable[[], Plot | None]) -> Picture | 
     figure.savefig(png, format="png", pil_kwargs={"compress_level": 2})
     figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     shown = set("".join(_texts(figure))) - {"\n"}
-    missing = {char for char in shown if not _has_glyph(view.look.font, char)}
+    missing = {char for char in shown if not _has_glyph(view.font, char)}
     inches = figure.get_figwidth()
     return Picture(name, caption, png.getvalue(), pdf.getvalue(), inches, figure, missing)
 

@@ -45,7 +45,7 @@ def means_by_level(
 
 
 def panels_across(view: View) -> int:
-    return max(1, int((view.look.width or WIDTH) / NARROWEST_PANEL))
+    return max(1, int((view.width or WIDTH) / NARROWEST_PANEL))
 
 
 def panels(
@@ -134,7 +134,7 @@ def spacing(levels: Sequence[str]) -> float:
 
 
 def x_axis(ax: Axes, view: View) -> None:
-    level_axis(ax, view.label(view.x), view.levels, view.look.labels)
+    level_axis(ax, view.label(view.x), view.levels, view.labels)
 
 
 def level_axis(

@@ -23,7 +23,7 @@ def given_accuracy(view: View, runs: pd.DataFrame) -> Plot | None:
     with_sections = bool(view.x) and thresholds[-1] >= min(THRESHOLDS)
     per_series, series = 4 if with_sections else 2, runs.groupby("series")
     columns = per_series if style.panels_across(view) >= per_series else 2
-    figure, axes = style.panels(len(series) * per_series // columns, columns, 1.45, view.look.width)
+    figure, axes = style.panels(len(series) * per_series // columns, columns, 1.45, view.width)
     axes = axes.reshape(-1, per_series)
     at_least = style.wrapped(f"{view.label(accuracy)} at least")
     for (_, some), row in zip(series, axes, strict=True):

@@ -9,7 +9,7 @@ from compolab.experiments.report import build, terminal
 from compolab.experiments.report.document import Table
 from compolab.experiments.report.study import make_study
 from compolab.experiments.report.tables import number
-from compolab.experiments.report.view import choose_view
+from compolab.experiments.report.view import View
 from compolab.experiments.reproduce.experiment import FIRST_SEED
 from compolab.experiments.reproduce.methods.design import PLAIN
 from compolab.experiments.reproduce.methods.tuning import Tuner
@@ -23,7 +23,7 @@ def compare(tuners: Sequence[Tuner], seeds: Sequence[int], folder: Path) -> bool
     notes = [f"Some seeds are below {FIRST_SEED}, where methods are tuned."]
     study = make_study(folder, "", runs, notes=notes if runs["seed"].min() < FIRST_SEED else [])
     metrics = [name for name in METRICS if name in study.metrics]
-    view = choose_view(study, "method", metrics, baseline={"method": PLAIN})
+    view = View(study, "method", metrics, baseline={"method": PLAIN})
     document = build.compose(view, figures=False)
 
     tried = pd.DataFrame([row for tuner in tuners for row in tuner.tried])

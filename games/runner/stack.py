@@ -45,7 +45,7 @@ class Stack:
             game = TopographicPressure(game, self._each("ct"), options.topo_reference)  # type: ignore[arg-type]
             game.most_values = max(run.data.world.n_values)
         self.game = ScoredGame(game, run.structure.run_axis).to(run.device)
-        self.evaluation = Evaluation(self.game, self.batches, self._each("noise"))
+        self.evaluation = Evaluation(self.game, self.batches, self.channel.noise)
 
         self.optimizer = builder.optimizer(self.game, setup)
         self.scheduler = spec.scheduler(setup.options, self.optimizer) if spec.scheduler else None

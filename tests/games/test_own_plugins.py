@@ -128,7 +128,7 @@ def test_a_bad_plugin_gets_one_line(lab, refused, flags, cause):
 @pytest.mark.parametrize("channel", ["erasure", "deletion", "insertion", "burst --burst_length 2"])
 def test_our_other_channels_stack(lab, channel):
     flags = f"--channel {channel} --n_epochs 1 --optimizer sgd --lr 0.05 --noise"
-    _, stacked = lab.train_many("linear", [f"{flags} 0.1", f"{flags} 0.3 --random_seed 2"], "run")
+    _, stacked = lab.train_many("linear", [f"{flags} 0.1", f"{flags} 0.3 --random_seed 2"], "stack")
     alone = lab.train("linear", f"{flags} 0.3 --random_seed 2")
     assert stacked.config()["execution"]["slot"] == 1 and stacked.lines()[0]["symbols_changed"] > 0
     assert stacked.lines()[0] == pytest.approx(alone.lines()[0], abs=1e-4)

@@ -13,7 +13,7 @@ from scipy.stats import chisquare
 from compolab.metrics import topsim
 from games import load_run
 
-ANIMALS = Path(__file__).parent / "animals.csv"
+ANIMALS = Path(__file__).parents[2] / "examples/animals.csv"
 TABLE = pd.read_csv(ANIMALS)
 OBJECTS = TABLE.drop_duplicates(ignore_index=True)
 STUDY = f"--dataset {ANIMALS} --variable_length --holdout 0.2"
@@ -30,7 +30,7 @@ def test_each_score_counts_each_object_of_its_set_once(lab):
     run, line = load_run(folder.path), folder.lines()[-1]
     messages = run.describe(OBJECTS)
     assert len(set(map(len, messages))) > 1
-    assert line["topsim"] == pytest.approx(topsim(OBJECTS, messages))
+    assert line["topsim"] == pytest.approx(topsim(OBJECTS.rank(method="dense").values, messages))
     assert line["length"] == pytest.approx(np.mean([len(each) + 1 for each in messages]))
     assert run.language["count"].tolist() == [1] * 58
 

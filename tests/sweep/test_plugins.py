@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+import compolab
+
 pytestmark = pytest.mark.slow
 
 
@@ -30,3 +32,21 @@ def test_a_sweeps_folder_imports_nothing(sweep):
     Path("out/sweep.json").write_text(json.dumps(stored))
     assert sweep("stacked_game --noise 0.5") == 0
     assert not Path("imported").exists()
+
+
+MINE = """
+def constant(meanings, messages, value: float = 1.0):
+    return value
+"""
+
+
+def test_a_real_game_takes_plugins_from_the_current_folder(sweep):
+    Path("mine.py").write_text(MINE)
+    line = "reconstruction --n_values 5 --hidden_size 8 --n_epochs 1 --updates_per_epoch 2"
+    line += " --no_cuda --engine builtin --jobs 1 --noise 0.1 --channel matrix burst"
+    line += " --burst_length 2 4 --metric mine:constant --value 7"
+    assert sweep(line) == 0, sweep.err
+    names = ["channel=matrix", "channel=burst,burst_length=2", "channel=burst,burst_length=4"]
+    assert [run.folder.parent.name for run in sweep.runs()] == names
+    assert list(compolab.load_results("out")["constant"]) == [7] * 3
+    assert "mine.py" in sweep.folders()[0].config()["inputs"]

@@ -3,7 +3,6 @@
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Any
 
 from compolab.errors import InputError
 
@@ -26,11 +25,3 @@ def check_archive(path: Path) -> None:
         whole = False
     if not whole:
         raise DamagedError(path, "its checksums don't match")
-
-
-def find_damage(folder: Any, resuming: bool = False) -> DamagedError | None:
-    return folder.damage(resuming)
-
-
-def repair(folder: Any, damage: DamagedError) -> None:
-    folder.repair(damage)

@@ -92,10 +92,6 @@ def _is_library(path: Path) -> bool:
     return any(folder in path.as_posix() for folder in folders) or _is_ours(path)
 
 
-def source_digest(file: str | None) -> dict[str, str]:
-    return source_digests(file)
-
-
 def _imported_from(folder: Path) -> list[Path]:
     modules = (module for name, module in sys.modules.copy().items() if "_main__" not in name)
     files = (str(getattr(module, "__dict__", {}).get("__file__")) for module in modules)

@@ -10,7 +10,7 @@ import pytest
 
 import compolab
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:a fake")]
 
 
 def test_importing_compolab_loads_no_large_library():

@@ -8,7 +8,7 @@ import pytest
 
 import compolab
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:a fake")]
 
 EXAMPLE = Path(__file__).parents[2] / "examples/my_game.py"
 READING_GAME = """

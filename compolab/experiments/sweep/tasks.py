@@ -4,7 +4,7 @@ import os
 import sys
 import traceback
 from contextlib import suppress
-from dataclasses import fields, replace
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -90,10 +90,7 @@ def train(game: SweptGame, stack: Stack) -> bool:
 def _plan(game: SweptGame, run: SweepRun) -> Plan:
     if not (spec := game.spec()):
         return plain_game.plan(game, run)
-    answer = spec.plan(_params(run), game.defaults.get(run.preset), elsewhere=game.on_cluster)
-    plan = Plan(
-        **{f.name: getattr(answer, f.name) for f in fields(Plan) if hasattr(answer, f.name)}
-    )
+    plan = spec.plan(_params(run), game.defaults.get(run.preset), elsewhere=game.on_cluster)
     return replace(plan, key=f"{run.preset} {plan.key}")  # A stack has one preset's defaults.
 
 

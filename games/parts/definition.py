@@ -35,7 +35,7 @@ class GameDefinition:
         scheduler: `(options, optimizer) ->` a torch scheduler, which steps after each epoch.
         callbacks: `(options, game) ->` more EGG callbacks.
         headline: The metrics that displays and reports lead with. The first is its accuracy.
-        stack_size: `(data) ->` the number of runs past which a stack gets no cheaper on a CPU.
+        stack_size: `(data) ->` the number of runs past which a stack gets no cheaper.
         name: What its runs are stored under. By default, the name of `build`'s module.
     """
 

@@ -93,7 +93,7 @@ def _options_from_2(options: Stored) -> Stored:
 
 def _config_from_2(config: Stored) -> Stored:
     if "input_shape" not in config:  # An EGG game's, which has only its options.
-        if config["options"].get("noise_eos") == "auto":
+        if config.get("options", {}).get("noise_eos") == "auto":
             config["options"]["noise_eos"] = "protect"
         return config
     options = _options_from_2(config["options"])
@@ -105,7 +105,8 @@ def _config_from_2(config: Stored) -> Stored:
     is_table = is_ours and config["input"] == "attributes" and options["dataset"] != "grid"
     if is_table and any(map(_FREQUENCY.search, config["attributes"])):
         options["features"] = list(config["attributes"])  # That column was an attribute.
-    return config | {"options": options, "warnings": [_REPEATED_ROWS] * is_table}
+    warnings = [_REPEATED_ROWS] if is_table else []
+    return config | {"options": options, "warnings": warnings, "scored_per_row": is_table}
 
 
 def _checkpoint_from_2(checkpoint: Stored) -> Stored:

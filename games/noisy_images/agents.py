@@ -29,7 +29,7 @@ def make_sender(options: NoisyImageOptions, setup: Setup) -> Sender:
 
 
 def _hidden_layer(options: NoisyImageOptions, setup: Setup, rngs: Rngs) -> nn.Module:
-    """(R, B, ...) -> (R, B, WIDTH)."""
+    """The sender up to its last hidden layer: (R, B, ...) -> (R, B, WIDTH)."""
     shape, device = setup.input_shape, setup.streams.device
     if options.backbone:
         return nn.Sequential(standardizer(rngs, shape[0]), _elu_layers(rngs, shape[0], depth=2))
@@ -43,7 +43,7 @@ def _hidden_layer(options: NoisyImageOptions, setup: Setup, rngs: Rngs) -> nn.Mo
 
 
 class Branches(nn.ModuleList):
-    """L networks that see the same input, side by side: (R, B, ...) -> (R, B, L × WIDTH)."""
+    """One network for each symbol. All see the same input: (R, B, ...) -> (R, B, L × WIDTH)."""
 
     def forward(self, sender_input: Tensor) -> Tensor:
         return torch.cat([branch(sender_input) for branch in self], dim=-1)
@@ -69,7 +69,7 @@ class Receiver(nn.Module):
         self.output = AttributeLogits(rngs, WIDTH, setup.n_values, glorot=True)
 
     def forward(self, message: Tensor, receiver_input: Any = None, aux_input: Any = None) -> Tensor:
-        # ELU(present(s) + absent(1 − s)), as one product.
+        # The paper's first layer is ELU(present(s) + absent(1 − s)). One matrix product gives it.
         present, absent = self.present, self.absent
         weight = present.weight - absent.weight
         bias = present.bias + absent.bias + absent.weight.sum(1, keepdim=True)
@@ -80,5 +80,5 @@ def _elu_layers(rngs: Rngs, n_in: int, depth: int) -> nn.Sequential:
     layers = nn.Sequential()
     for index in range(depth):
         layer = Dense(rngs, WIDTH if index else n_in, WIDTH, glorot=True, elu=True)
-        layers.add_module(str(2 * index), layer)  # Checkpoints count the ELUs as layers too.
+        layers.add_module(str(2 * index), layer)  # Stored checkpoints name them 0, 2, 4...
     return layers

@@ -1,4 +1,4 @@
-"""The image game's data and objective (Kuciński et al. 2021, appendix C.1)."""
+"""The image game's data and loss (Kuciński et al. 2021, appendix C.1)."""
 
 import torch
 from torch import Tensor, nn
@@ -24,23 +24,30 @@ class NoisyImageGame(Game):
         self.l2, self.squared = options.l2, options.l2_norm == "squared"
 
     def objective(self, task_loss: Tensor, message: Message) -> Tensor:
-        """Σ cross-entropy + kl Σ KL(uniform ‖ p) + l2 (‖sender‖² + ‖receiver‖²): (R, B)."""
+        """The paper's loss for each run and example, (R, B):
+
+            Σ_features cross-entropy + kl Σ_positions KL(uniform ‖ p) + l2 (‖sender‖² + ‖receiver‖²)
+
+        `task_loss` (R, B) is the first term. p is the softmax of `message.logits` (R, B, L, V),
+        before the channel. The estimator adds the entropy bonus, which the paper doesn't have.
+        """
         loss = task_loss + self.kl * kl_to_uniform(message.logits).sum(-1)
         if self.squared and self.training:
-            return loss  # `optimizer` adds the L2 term's gradient as weight decay, for far less.
-        norms = _norm(self.sender), _norm(self.receiver)
-        return loss + self.l2 * sum(norm.square() if self.squared else norm for norm in norms)
+            return loss  # `optimizer` applies the L2 term as weight decay, which is faster.
+        sender, receiver = _norm(self.sender), _norm(self.receiver)
+        return loss + self.l2 * (sender**2 + receiver**2 if self.squared else sender + receiver)
 
 
 def _norm(agent: nn.Module) -> Tensor:
-    """(R, 1), over all the weights that the agent learns."""
+    """The L2 norm of all the weights that the agent learns: (R, 1)."""
     weights = torch.cat([values.flatten(1) for values in agent.parameters()], dim=1)
     return weights.square().sum(1, keepdim=True).sqrt()
 
 
 def optimizer(options: NoisyImageOptions, weights: list[nn.Parameter]) -> torch.optim.Optimizer:
-    """The gradient of l2 w² is 2 l2 w."""
-    return make_optimizer(options, weights, 2 * options.l2 * (options.l2_norm == "squared"))
+    """The gradient of l2 w² is 2 l2 w, which is a weight decay of 2 l2."""
+    weight_decay = 2 * options.l2 if options.l2_norm == "squared" else 0.0
+    return make_optimizer(options, weights, weight_decay)
 
 
 def data(options: NoisyImageOptions) -> Data:

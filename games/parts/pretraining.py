@@ -24,10 +24,10 @@ from games.parts.data_options import ImageOptions
 from games.parts.vision import WIDTH, FrozenVision, encoder, frozen_weights
 
 VERSION = 1
-"""Raise it with any change to the pretraining, so that caches are made again."""
+"""Increase this after any change to the pretraining, so that old caches are not used."""
 BATCH_SIZE, LEARNING_RATE = 64, 1e-3
 MAX_CLASSES = 10_000
-DECISIVE = (
+PRETRAINING_OPTIONS = (
     "vision_seed",
     "vision_updates",
     "filters",
@@ -36,31 +36,31 @@ DECISIVE = (
     "test_images",
     "holdout",
 )
-"""With the images and their labels, these options decide the pretrained weights."""
+"""The pretrained weights depend on these options, the images and their labels."""
+HOLDOUT_OPTIONS = ("holdout_attributes", "holdout_combinations", "holdout_value")
+"""They also depend on these. Stored runs have a digest without them, so only set ones count."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PretrainedData(Data):
     """Images whose features are computed once, when they are first needed.
 
-    All runs take their split from `vision_seed`, so none is tested on what vision was trained on.
+    All runs take their split from `vision_seed`, so no run is tested on an image that vision was
+    trained on.
     """
 
     images: ImageSet
     options: ImageOptions
     stored: Mapping[str, Tensor] | None = None
-    """A checkpoint's weights, to use in place of those that pretraining gives here."""
-    _others: dict[str, Data] = field(default_factory=dict, init=False, repr=False)
+    """A checkpoint's vision weights. If given, they are used and nothing is pretrained."""
+    _by_weights: dict[str, Data] = field(default_factory=dict, init=False, repr=False)
 
     def meanings(self, seed: int) -> np.ndarray:
-        # Combinations are held out by label, so runs that share them must share the labels.
-        return super().meanings(self.options.vision_seed if self.options.holdout else seed)
+        # Combinations are held out by label. Runs share one split, so they must scramble alike.
+        return super().meanings(self.options.vision_seed if self.options.holds_out else seed)
 
     def split(self, options: Options, seed: int) -> Split:
         return self._split
-
-    def splits_evenly(self, options: Options) -> bool:
-        return True
 
     @property
     def shows_pixels(self) -> bool:
@@ -72,15 +72,18 @@ class PretrainedData(Data):
                 layer.use(self.vision_weights)
 
     def seen_by(self, model: Mapping[str, Tensor]) -> Data:
-        """Another CPU pretrains to other weights, and agents know only the features of theirs."""
+        """The features that a checkpoint's agents were trained on.
+
+        They may differ from the cached ones, because another CPU pretrains to other weights.
+        """
         stored, here = frozen_weights(model), self.vision_weights
         fits = {k: x.shape for k, x in stored.items()} == {k: x.shape for k, x in here.items()}
         if not fits or (key := _digest(stored)) == _digest(here):
             return self
-        if key not in self._others:
-            print("Using the checkpoint's pretrained vision: the cache's differs", file=sys.stderr)
-            self._others[key] = replace(self, stored=stored)
-        return self._others[key]
+        if key not in self._by_weights:
+            print("Using the checkpoint's pretrained vision, not the cached one", file=sys.stderr)
+            self._by_weights[key] = replace(self, stored=stored)
+        return self._by_weights[key]
 
     @cached_property
     def pretrained(self) -> dict[str, str]:
@@ -101,16 +104,20 @@ class PretrainedData(Data):
 
     @property
     def _recipe(self) -> tuple[object, ...]:
-        settings = [getattr(self.options, name) for name in DECISIVE]
-        moves_split = self.scrambled and self.options.holdout > 0
-        return self.input_shape, settings, moves_split
+        settings = [getattr(self.options, name) for name in PRETRAINING_OPTIONS]
+        held_out = {name: getattr(self.options, name) for name in HOLDOUT_OPTIONS}
+        settings += [(name, value) for name, value in held_out.items() if value is not None]
+        scrambling_changes_split = self.scrambled and self.options.holds_out
+        return self.input_shape, settings, scrambling_changes_split
 
     @cached_property
     def _folder(self) -> Path:
         source = (self.images.checksum, *self._recipe)
         if self.stored is None:
             return cached("pretrained_vision", source, VERSION, self._pretrain)
-        return cached("stored_vision", (source, _digest(self.stored)), VERSION, self._adopt)
+        return cached(
+            "stored_vision", (source, _digest(self.stored)), VERSION, self._cache_stored_vision
+        )
 
     def _pretrain(self, folder: Path) -> None:
         print(f"Pretraining vision on {self.images.world.name}, once", file=sys.stderr)
@@ -118,10 +125,10 @@ class PretrainedData(Data):
         vision, head = train_classifier(self.images, classes, self._split.train, self.options)
         features, test = self._write_cache(folder, vision), torch.from_numpy(self._split.test)
         right = head(features[None, test])[0].argmax(-1) == classes[test]
-        scored = f"{right.double().mean():.1%} of the {self.options.test_images} images"
-        print(f"It classifies {scored}", file=sys.stderr)
+        share = f"{right.double().mean():.1%} of the {self.options.test_images} images"
+        print(f"It classifies {share} correctly", file=sys.stderr)
 
-    def _adopt(self, folder: Path) -> None:
+    def _cache_stored_vision(self, folder: Path) -> None:
         assert self.stored is not None
         rngs = [generator(self.options.vision_seed, "pretraining")]
         vision = encoder(rngs, self.options, self.input_shape, torch.device("cpu"))
@@ -130,8 +137,8 @@ class PretrainedData(Data):
 
     @torch.no_grad()
     def _write_cache(self, folder: Path, vision: nn.Module) -> Tensor:
-        """Store the weights and every image's features, and return the latter."""
-        # Parts kept in a list would each pin a batch's freed memory, a GB in all.
+        """Store the weights and every image's features, and return the features."""
+        # One array is filled in place. A list of small tensors would fragment a GB of memory.
         features = torch.empty(len(self.world), WIDTH)
         for part in torch.arange(len(self.world)).split(EVALUATION_BATCH):
             features[part] = vision(self.images.images(part[None]))[0]
@@ -147,7 +154,7 @@ def _digest(weights: Mapping[str, Tensor]) -> str:
 def train_classifier(
     images: ImageSet, classes: Tensor, rows: np.ndarray, options: ImageOptions
 ) -> tuple[nn.Module, nn.Module]:
-    """An encoder and a linear head that have learned the `classes` (N,) of `rows`, on the CPU."""
+    """Train an encoder and a linear head, on the CPU, to predict `classes` (N,) from `rows`."""
     rng = generator(options.vision_seed, "pretraining")
     vision = encoder([rng], options, images.image_shape, torch.device("cpu"))
     head = Dense([rng], WIDTH, int(classes.max()) + 1, glorot=True)
@@ -164,8 +171,9 @@ def train_classifier(
 
 
 def pretrained_data(images: ImageSet, options: ImageOptions) -> PretrainedData:
-    """Runs that share their vision get one object, and so one copy of the features."""
-    settings = tuple((name, getattr(options, name)) for name in DECISIVE)
+    """Runs with the same vision get the same object, so the features are in memory only once."""
+    names = PRETRAINING_OPTIONS + HOLDOUT_OPTIONS
+    settings = tuple((name, getattr(options, name)) for name in names)
     return _shared_data(images, options.scramble_features, settings)
 
 
@@ -176,7 +184,7 @@ def _shared_data(
     if (n_classes := row_ids(images.world.meanings).max() + 1) > MAX_CLASSES:
         raise InputError(
             f"--vision pretrained classifies up to {MAX_CLASSES:,} meanings, and this data has "
-            f"{n_classes:,}: name fewer --features"
+            f"{n_classes:,}: name fewer --features, or use --vision learned"
         )
     world = replace(images.world, name=f"{images.world.name} (pretrained vision)")
     options = ImageOptions(vision="pretrained", **dict(settings))  # type: ignore[arg-type]

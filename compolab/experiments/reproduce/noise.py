@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from compolab.experiments.report.study import Settings, as_text, distinct
+from compolab.experiments.report.settings import Settings, as_text, distinct
 from compolab.experiments.reproduce.claims import Claim, Difference
 from compolab.experiments.reproduce.experiment import Experiment, Paper, Scale, published_difference
 from compolab.experiments.reproduce.published import noise_table
@@ -35,8 +35,11 @@ PAPER = Paper(
 )
 
 
-class _Says(NamedTuple):
-    """A claim about `metric` at one level against another. With a margin, that they are alike."""
+class _Finding(NamedTuple):
+    """The paper finds that `metric` at `level` differs from `metric` at the level `against`.
+
+    With a margin, it finds instead that the two differ by less than that margin.
+    """
 
     text: str
     level: float
@@ -45,7 +48,7 @@ class _Says(NamedTuple):
     margin: float = 0
 
 
-def _table(number: int, title: str, says: list[_Says], **settings: object) -> Experiment:
+def _table(number: int, title: str, findings: list[_Finding], **settings: object) -> Experiment:
     table = noise_table(number)
     (x,) = table[0].options
     dataset = "obverter" if number == 2 else "shapes3d"
@@ -53,42 +56,42 @@ def _table(number: int, title: str, says: list[_Says], **settings: object) -> Ex
     options |= {name: as_text(value) for name, value in settings.items()}
     cells = [options | {x: level} for level in distinct(row.options[x] for row in table)]
     claims: list[Claim] = []
-    for text, level, against, metric, margin in says:
+    for text, level, against, metric, margin in findings:
         treated, control = {x: as_text(level)}, {x: as_text(against)}
         effect = published_difference(table, metric, treated, control)
         claims.append(Difference(text, metric, treated, control, effect, margin))
     return Experiment(f"noise{number}", title, PAPER, cells, x, table, claims, dataset)
 
 
-def _rise(peak: float) -> list[_Says]:
-    return [_Says("Some noise raises topsim", peak)]
+def _topsim_rises(peak: float) -> list[_Finding]:
+    return [_Finding("Some noise raises topsim", peak)]
 
 
-def _peak(peak: float) -> list[_Says]:
-    return [*_rise(peak), _Says("More noise lowers topsim again", 0.3, peak)]
+def _topsim_peaks(peak: float) -> list[_Finding]:
+    return [*_topsim_rises(peak), _Finding("More noise lowers topsim again", 0.3, peak)]
 
 
-def _main(peak: float) -> list[_Says]:
+def _main_findings(peak: float) -> list[_Finding]:
     return [
-        *_peak(peak),
-        _Says("Some noise raises posdis", peak, metric="posdis"),
-        _Says("Some noise raises context independence", peak, metric="context_independence"),
-        _Says("Noise costs accuracy", peak, metric="acc"),
+        *_topsim_peaks(peak),
+        _Finding("Some noise raises posdis", peak, metric="posdis"),
+        _Finding("Some noise raises context independence", peak, metric="context_independence"),
+        _Finding("Noise costs accuracy", peak, metric="acc"),
     ]
 
 
-_LATER = [_Says("Noise that starts later raises topsim", 2700, 200)]
-_FEATURES = "object_hue,shape,floor_hue"
+_LATER_NOISE_HELPS = [_Finding("Noise that starts later raises topsim", 2700, 200)]
+_THREE_FEATURES = "object_hue,shape,floor_hue"
 
 EXPERIMENTS = [
-    _table(1, "Noise and compositionality", _main(0.1)),
-    _table(2, "Noise on the obverter images", _main(0.12)),
+    _table(1, "Noise and compositionality", _main_findings(0.1)),
+    _table(2, "Noise on the obverter images", _main_findings(0.12)),
     _table(
         3,
         "A vocabulary of 4",
         [
-            _Says("Some noise leaves topsim alone", 0.1, margin=0.05),
-            _Says("Much noise lowers topsim", 0.3),
+            _Finding("Some noise leaves topsim alone", 0.1, margin=0.05),
+            _Finding("Much noise lowers topsim", 0.3),
         ],
         vocab_size=4,
     ),
@@ -96,32 +99,32 @@ EXPERIMENTS = [
         4,
         "A vocabulary of 8",
         [
-            _Says("Much noise raises topsim", 0.24),
-            _Says("A little leaves topsim alone", 0.08, margin=0.05),
+            _Finding("Much noise raises topsim", 0.24),
+            _Finding("A little noise leaves topsim alone", 0.08, margin=0.05),
         ],
         vocab_size=8,
     ),
-    _table(5, "Noise 0, then 0.15", _LATER, noise_start=0, noise=0.15),
-    _table(6, "Noise 0, then 0.1", _LATER, noise_start=0, noise=0.1),
+    _table(5, "Noise 0, then 0.15", _LATER_NOISE_HELPS, noise_start=0, noise=0.15),
+    _table(6, "Noise 0, then 0.1", _LATER_NOISE_HELPS, noise_start=0, noise=0.1),
     _table(
         7,
         "Noise 0.15, then 0.1",
-        [_Says("When the noise drops doesn't matter", 2700, 200, margin=0.05)],
+        [_Finding("When the noise drops doesn't matter", 2700, 200, margin=0.05)],
         noise_start=0.15,
         noise=0.1,
     ),
-    _table(8, "16 filters", _peak(0.14), filters=16),
-    _table(9, "A deeper receiver", _peak(0.12), receiver_layers=3),
+    _table(8, "16 filters", _topsim_peaks(0.14), filters=16),
+    _table(9, "A deeper receiver", _topsim_peaks(0.12), receiver_layers=3),
     _table(
         10,
         "Permutation noise",
-        [*_rise(0.002), _Says("More noise lowers topsim", 0.015)],
+        [*_topsim_rises(0.002), _Finding("More noise lowers topsim", 0.015)],
         channel="permutation",
     ),
-    _table(11, "Three features", _peak(0.1), features=_FEATURES),
-    _table(12, "Four features", _peak(0.06), features=f"{_FEATURES},wall_hue"),
-    _table(13, "Shuffled tiles of 32 pixels", _peak(0.08), tile=32),
-    _table(14, "Shuffled tiles of 16 pixels", _peak(0.02), tile=16),
-    _table(15, "Shuffled tiles of 8 pixels", _peak(0.08), tile=8),
-    _table(16, "Scrambled features", _peak(0.12), scramble_features=True),
+    _table(11, "Three features", _topsim_peaks(0.1), features=_THREE_FEATURES),
+    _table(12, "Four features", _topsim_peaks(0.06), features=f"{_THREE_FEATURES},wall_hue"),
+    _table(13, "Shuffled tiles of 32 pixels", _topsim_peaks(0.08), tile=32),
+    _table(14, "Shuffled tiles of 16 pixels", _topsim_peaks(0.02), tile=16),
+    _table(15, "Shuffled tiles of 8 pixels", _topsim_peaks(0.08), tile=8),
+    _table(16, "Scrambled features", _topsim_peaks(0.12), scramble_features=True),
 ]

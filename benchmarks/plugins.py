@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from channels import Channel, MatrixNoise
-from losses.topographic import correlation_from_pairs, topographic_loss
+from losses.topographic import topographic_correlation, topographic_loss
 
 
 def milliseconds(call: Callable[[], object]) -> float:
@@ -35,7 +35,7 @@ def channel_by_vocabulary() -> None:
 
 
 def loss_over_pairs(reference: Tensor, message: Tensor) -> Tensor:
-    return 1 - correlation_from_pairs(reference, message.flatten(1))[0]
+    return 1 - topographic_correlation(reference, message.flatten(1))[0]
 
 
 def pressure_by_batch() -> None:

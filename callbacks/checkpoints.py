@@ -21,7 +21,7 @@ from compolab.files.writing import write_bytes
 
 Checkpoint = dict[str, Any]
 
-_SHARED = ("step", "mu_product")  # The state of torch's elementwise optimisers that is no weight's.
+_SHARED = ("step", "mu_product")  # Optimiser state that all runs of a stack share.
 
 
 def take(game: nn.Module, optimizer: Optimizer, slot: int | None, epoch: int) -> Checkpoint:
@@ -54,7 +54,7 @@ def restore_weights(game: nn.Module, checkpoints: Sequence[Checkpoint], stacked:
     for checkpoint in checkpoints:
         found = {name: values.shape for name, values in checkpoint["model"].items()}
         if different := sorted({name for name, _ in expected.items() ^ found.items()}):
-            raise InputError(f"the checkpoint is of another network: {different[0]} doesn't fit")
+            raise InputError(f"the checkpoint is for another network: {different[0]} doesn't fit")
     models = [checkpoint["model"] for checkpoint in checkpoints]
     game.load_state_dict(
         {name: torch.stack([model[name] for model in models]) for name in expected}

@@ -18,12 +18,13 @@ from compolab.engine.interactions import (
     rows_by_run,
     summarise,
 )
-from compolab.engine.meanings import Meanings, given_meanings, guess_meanings
+from compolab.engine.meanings import MeaningFinder, Meanings
 from compolab.engine.messages import EOS
 from compolab.engine.senders import parts_of
 from compolab.engine.taps import log_sent, senders_of
-from compolab.errors import InputError, print_notes
+from compolab.errors import InputError
 from compolab.files.writing import strict_json
+from compolab.metrics.registry import METRICS
 from compolab.metrics.summary import LOGGED, Choice, choose_metrics, language_metrics
 
 
@@ -49,6 +50,7 @@ class CompositionalityLogger(Callback):
         metrics: Names of metrics, and functions of (meanings, messages), in a list or under their
             keys in a dict. A function gets (N, A) integers and N arrays of ids, cut at `eos`.
             The default has `length_entropy` too, if messages can differ in length.
+        extra_metrics: More of them, logged beside `metrics`.
     """
 
     def __init__(
@@ -58,9 +60,10 @@ class CompositionalityLogger(Callback):
         eos: Eos = "auto",
         echo: bool | None = None,
         metrics: Choice = LOGGED,
+        extra_metrics: Choice = (),
     ) -> None:
-        self.meanings, self.eos, self.echo = meanings, eos, echo
-        self._metrics = choose_metrics(metrics)
+        self.finder, self.eos, self.echo = MeaningFinder(meanings, "the metrics"), eos, echo
+        self._metrics = {**choose_metrics(metrics), **choose_metrics(extra_metrics)}
         self._may_add_length, self._is_first = metrics is LOGGED, True
         self._game: Any = None
         self._others: list[Any] = []
@@ -115,10 +118,10 @@ class CompositionalityLogger(Callback):
                 callback.log_to_wandb({name: line[name] for name in ("epoch", *ours)})
 
     def read(self, logs: Interaction) -> Languages:
-        """What a validation's interaction holds, as it is scored."""
+        """The languages in a validation's interaction: the rows that every metric gets."""
         senders = senders_of(self._game)
         has_eos = self.eos == "auto" and senders and all(parts_of(s).eos == EOS for s in senders)
-        meanings, messages, eos = read_language(logs, self.meanings, EOS if has_eos else self.eos)
+        meanings, messages, eos = read_language(logs, self.finder, EOS if has_eos else self.eos)
         by_each = (logs.aux_input or {}).get(SENT_BY_EACH)
         languages = [messages] if by_each is None else list(by_each.numpy().swapaxes(0, 1))
         return Languages(meanings, languages, eos)
@@ -128,9 +131,9 @@ class CompositionalityLogger(Callback):
         self._is_first = False
         has_lengths = self.eos == "auto" and "length" in logs.aux
         if self._may_add_length and (eos is not None or has_lengths):
-            self._metrics = choose_metrics([*LOGGED, "length_entropy"])
-        if self.meanings is None and given_meanings(logs.aux_input) is None:
-            print_notes([f"the metrics take the meanings from `{guess_meanings(logs)[0]}`"])
+            self._metrics = {**self._metrics, **choose_metrics(["length_entropy"])}
+        if taken := [name for name in self._metrics if name in logs.aux and name not in METRICS]:
+            raise InputError(f"the game logs `{taken[0]}` already: give your metric another name")
 
     def _echoes(self) -> bool:
         if self.echo is not None:
@@ -153,6 +156,6 @@ def _widen_table(progress: Any, names: Iterable[str]) -> None:
 
 
 def _skip_batches_without_rho(logs: Interaction) -> None:
-    """A stack logs NaN for them, which would spoil the mean that other callbacks take."""
+    """Average ρ over the batches that have one. A NaN would spoil other callbacks' means."""
     if RHO in logs.aux:
         logs.aux[RHO] = logs.aux[RHO].double().nanmean(0, keepdim=True)

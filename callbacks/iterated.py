@@ -49,7 +49,7 @@ class IteratedLearning(Renewal):
     ) -> None:
         super().__init__(every, new_game)
         if min(pairs, imitation_batch) < 1 or min(imitation_updates, receiver_updates) < 0:
-            raise InputError("pairs and imitation_batch count from 1, and updates from 0")
+            raise InputError("pairs and imitation_batch must be at least 1, and updates at least 0")
         if receiver_updates >= every:
             raise InputError(f"receiver_updates must be below every ({every}), or no sender learns")
         self.pairs, self.receiver_updates = pairs, receiver_updates
@@ -102,7 +102,9 @@ class IteratedLearning(Renewal):
             keys, picks = new_keys.topk(min(self.pairs, new_keys.shape[axis]))
             kept = {key: _take(values, picks) for key, values in new.items()}
         if not kept:
-            raise InputError("IteratedLearning needs train_data that can be gone through again")
+            raise InputError(
+                "IteratedLearning needs train_data that can be iterated more than once"
+            )
         device = next(self.game.parameters()).device
         return {key: values.to(device) for key, values in kept.items()}
 

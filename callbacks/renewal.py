@@ -9,14 +9,14 @@ from torch import Tensor, nn
 from torch.optim import Adagrad, Optimizer
 
 from compolab.engine import Callback
-from compolab.engine.batches import batches_done
+from compolab.engine.batches import batches_per_epoch, steps_done
 from compolab.errors import InputError
 
 
 class Renewal(Callback, ABC):
     """Acts just before an update, so that no validation meets an agent that is still untrained.
 
-    The number of updates made decides everything, so there is no state to save.
+    An update is a step of the optimiser. Their number decides all, so there is no state to save.
     """
 
     agents: tuple[str, ...]
@@ -35,7 +35,9 @@ class Renewal(Callback, ABC):
         name, self.game = type(self).__name__, trainer_instance.game
         if not all(hasattr(self.game, agent) for agent in ("sender", "receiver")):
             raise InputError(f"{name} needs one process, and a game with a sender and a receiver")
-        self._updates = batches_done(trainer_instance, self)
+        self._update_freq = getattr(trainer_instance, "update_freq", 1)
+        self._updates = steps_done(trainer_instance, self, self._update_freq)
+        self._batch, self._last_begun = 0, -1
         # Frozen weights stay, and so do those that the agents share, such as one vision module.
         shared = set(self.game.sender.parameters()) & set(self.game.receiver.parameters())
         self.weights = {
@@ -51,6 +53,9 @@ class Renewal(Callback, ABC):
                 _check_resettable(getattr(self.game, agent), self.weights[agent], agent)
         self._hook = self.game.register_forward_pre_hook(self._on_forward)
 
+    def on_epoch_begin(self, epoch: int) -> None:
+        self._batch = 0
+
     def on_train_end(self) -> None:
         self._hook.remove()
 
@@ -63,11 +68,17 @@ class Renewal(Callback, ABC):
             forget(self.trainer.optimizer, weights)
 
     def _on_forward(self, game: nn.Module, _batch: Any) -> None:
-        if game.training:
+        if not game.training:
+            return
+        # EGG makes an update of `update_freq` batches, and drops those left over in an epoch.
+        left = batches_per_epoch(self.trainer) - self._batch if self._update_freq > 1 else 0
+        if self._last_begun != self._updates and not 0 < left < self._update_freq:
+            self._last_begun = self._updates
             # Mixed precision would go on using its copies of the old weights.
             with torch.autocast(next(game.parameters()).device.type, enabled=False):
                 self.before_update(*divmod(self._updates, self.every))
-            self._updates += 1
+        self._batch += 1
+        self._updates += self._batch % self._update_freq == 0
 
 
 def forget(optimizer: Optimizer, weights: Iterable[Tensor]) -> None:
@@ -106,7 +117,7 @@ def _reinitialise(agent: nn.Module, weights: list[nn.Parameter], fresh: nn.Modul
 
 @torch.no_grad()
 def _check_resettable(agent: nn.Module, weights: list[nn.Parameter], role: str) -> None:
-    """A trial, which is undone: a weight that no `reset_parameters` covers would stay trained."""
+    """Try a reset and undo it, to find weights that no `reset_parameters` would reset."""
     before = {name: values.clone() for name, values in agent.state_dict().items()}
     for weight in weights:
         weight.fill_(torch.nan)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from channels.base import Channel
 from compolab.engine import Callback, Interaction
-from compolab.engine.batches import batches_done
+from compolab.engine.batches import steps_done
 from compolab.errors import InputError
 
 
@@ -33,12 +33,12 @@ class NoiseSchedule(Callback):
         self._own_level, self._times_set = channel.noise, channel.times_set
         self._batches_done = 0
         self.is_on = self._is_on(0)
-        """Whether the channel is at its own level, for whatever should change with it."""
+        """Whether the channel is at its own level, for callbacks that follow the schedule."""
 
     def on_train_begin(self, trainer_instance: Any) -> None:
         super().on_train_begin(trainer_instance)
         if trainer_instance.start_epoch:
-            self._batches_done = batches_done(trainer_instance, self)
+            self._batches_done = steps_done(trainer_instance, self)
 
     def on_epoch_begin(self, epoch: int) -> None:
         self._set_for(self._batches_done)

@@ -126,8 +126,8 @@ class NoisySender(Wrapper):
             # Ids don't show their vocabulary, so a channel alone can't tell that it is too large.
             may_raise_ids = parts.logits_layer is None and eos == "protect"
             if size != parts.vocab_size + (parts.shift or may_raise_ids):
-                spoken = parts.vocab_size
-                raise InputError(f"the channel has vocab_size {size}, but the sender {spoken}")
+                own = parts.vocab_size
+                raise InputError(f"the channel has vocab_size {size}, but the sender has {own}")
             # It has the vocabulary of the raised ids, in which symbol 0 must stay unused.
             self._shift, eos = 0, "protect" if eos == "auto" else eos
         if eos == "protect" and not self._shift and any(c.changes_length for c in channels):

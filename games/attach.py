@@ -1,19 +1,21 @@
 """`python -m games.attach MODULE`: run an unedited EGG game with the plugins attached."""
 
-import argparse
-import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from compolab.errors import InputError, Parser, one_line_errors
-
-REFERENCES = ("hidden", "hidden_detached", "meaning", "input")
+from games import kinds
+from games.options import Options
+from games.plugin_flags import Plugins
 
 
 def main(params: Sequence[str], swept: Path | None = None) -> None:
-    """`swept` is a run's folder that a sweep keeps, and that gets only the language."""
-    parser, params = _parser(), list(params)
+    """`swept` is the folder of a sweep's run. The sweep writes all of it but the language."""
+    params = list(params)
+    end = params.index("--") if "--" in params else len(params)
+    parser, plugins = _parser(params[:end])
     asks_for_help = bool({"-h", "--help"} & set(params))
     if asks_for_help:
         parser.print_help()
@@ -21,74 +23,83 @@ def main(params: Sequence[str], swept: Path | None = None) -> None:
         if asks_for_help:
             return
         raise InputError("MODULE comes first: python -m games.attach MODULE [flags]")
-    game, *flags = params
-    _check_is_stock(game)
-    end = flags.index("--") if "--" in flags else len(flags)
-    options, game_flags = parser.parse_known_args(flags[:end])
-    given = {flag.partition("=")[0].removeprefix("--") for flag in flags[:end] if flag[:2] == "--"}
+    game, *flags = params[:end]
+    _refuse_our_games(game)
+    options, game_flags = parser.parse_known_args(flags)
+    given = {flag.partition("=")[0].removeprefix("--") for flag in flags if flag[:2] == "--"}
+    game_flags += params[end + 1 :]
+    if any(flag.startswith("--random_seed") for flag in game_flags):
+        given.add("random_seed")
 
-    # Only now, so that a mistyped flag doesn't wait for torch.
-    from compolab.engine.stock import run_game
-    from games.stock import folder
-    from games.stock.plugins import Plugins
+    from compolab.engine.egg_scripts import run_game  # It loads torch.
+    from games.attached.attachment import Attachment
 
-    plugins = Plugins(game, options, given & vars(options).keys(), swept)
-    run_game(game, [*game_flags, *flags[end + 1 :]], plugins.attach)
-    if options.out_dir:
-        folder.finish(options.out_dir)
+    with ExitStack() as ending:
+        attachment = Attachment(game, options, plugins, given, swept, ending)
+        run_game(game, game_flags, attachment.attach)
 
 
 def source_of(game: str) -> str | None:
     """The file that `main` would run. A sweep records its digest."""
-    _check_is_stock(game)
-    from compolab.engine.stock import find_game
+    _refuse_our_games(game)
+    from compolab.engine.egg_scripts import find_game
 
     return find_game(game)
 
 
-def _check_is_stock(game: str) -> None:
+def flag_names(params: Sequence[str]) -> set[str]:
+    """The flags that this command takes, with those of the plugins that `params` names."""
+    return set(vars(_parser(params)[0].parse_args([])))
+
+
+def _refuse_our_games(game: str) -> None:
     if game.startswith("games."):
         raise InputError(f"{game} has these plugins already, and needs none attached")
 
 
-def _parser() -> Parser:
+def _parser(params: Sequence[str]) -> tuple[Parser, Plugins]:
     parser = Parser(
         prog="python -m games.attach",
         usage="%(prog)s MODULE [these flags] [the game's flags]",
-        description="Run an unedited EGG game, a module or a script, with channel noise, the "
-        "topographic pressure and the language metrics. Flags after -- go to the game alone.",
+        description="Run an unedited EGG game, a module or a script, with channel noise, extra "
+        "losses and the language metrics. Flags after -- go to the game alone.",
         add_help=False,
     )
     add = parser.add_argument_group("the channel").add_argument
-    add("--noise", type=_within(float, 0, 1), default=0.0, help="a symbol's chance of error (0)")
-    add("--channel", choices=("matrix", "permutation", "erasure"), default="matrix")
-    add("--noise_when", choices=("auto", "before", "after"), default="auto", help="of sampling")
-    add("--noise_eos", choices=("auto", "protect", "corrupt", "none"), default="auto")
+    add("--noise", type=kinds.probability, default=0.0, help="a symbol's chance of error (0)")
+    add("--channel", default="matrix", metavar="NAME", help="ours, or module:name (matrix)")
+    when = "before or after sampling (auto)"
+    add("--noise_when", choices=("auto", "before", "after"), default="auto", help=when)
+    eos = "whether noise may make and destroy an EOS (corrupt)"
+    add("--noise_eos", choices=("corrupt", "protect", "none", "auto"), default="corrupt", help=eos)
     add("--noise_in_eval", action="store_true", help="validate with noise too")
     warmup = "batches without noise at the start (0)"
-    add("--noise_warmup", type=_within(int, 0), default=0, metavar="N", help=warmup)
+    add("--noise_warmup", type=kinds.whole(0), default=0, metavar="N", help=warmup)
     size = "the channel's vocabulary (the sender's, or else --vocab_size)"
-    add("--channel_vocab_size", type=_within(int, 2), metavar="V", help=size)
+    add("--channel_vocab_size", type=kinds.whole(2), metavar="V", help=size)
 
-    add = parser.add_argument_group("the pressure and the metrics").add_argument
-    add("--ct", type=_within(float, 0), default=0.0, help="the pressure's strength (0)")
-    reference = f"{', '.join(REFERENCES)}, or a layer such as sender.agent.fc1 (hidden)"
+    add = parser.add_argument_group("the losses and the metrics").add_argument
+    add("--ct", type=kinds.weight, default=0.0, help="the topographic pressure's strength (0)")
+    reference = "hidden, hidden_detached, meaning, input, or a layer: sender.agent.fc1 (hidden)"
     add("--topo_reference", metavar="NAME", help=reference)
+    add("--loss", type=kinds.names, metavar="NAMES", help="more losses: ours, or module:name")
+    add("--metric", type=kinds.names, metavar="NAMES", help="more metrics: ours, or module:name")
     meanings = "where the objects' attributes are (guessed)"
     add("--meanings", choices=("labels", "sender_input", "targets"), help=meanings)
     add("--out_dir", type=Path, metavar="DIR", help="a folder for the log and the language")
-    return parser
 
-
-def _within(kind: type, least: float, most: float = math.inf) -> Callable[[str], float]:
-    def parse(text: str) -> float:
-        if not (math.isfinite(value := kind(text)) and least <= value <= most):
-            span = f"from {least} " + ("up" if most == math.inf else f"to {most}")
-            raise argparse.ArgumentTypeError(f"expected a number {span}, not {text}")
-        return value
-
-    parse.__name__ = kind.__name__  # For argparse's own message.
-    return parse
+    named = vars(parser.parse_known_args(params)[0])
+    try:
+        plugins = Plugins.load(named, taken=[*named, *dir(Options)])
+    except InputError as error:
+        raise InputError(f"{error}. A flag of the game's own goes after --") from None
+    add = parser.add_argument_group("the plugins' own flags").add_argument
+    for plugin in plugins.all:
+        for flag, (name, default, kind) in plugin.flags.items():
+            how = {"nargs": "?", "const": True} if kind is bool else {}
+            help = f"{plugin.name}'s {name} (%(default)s)"
+            add(f"--{flag}", type=kinds.PLAIN_KINDS[kind], default=default, help=help, **how)  # type: ignore[arg-type]
+    return parser, plugins
 
 
 if __name__ == "__main__":

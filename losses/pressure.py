@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, distributed, nn
 
 from compolab.engine import Interaction
 from compolab.engine.interactions import RHO
@@ -127,8 +127,9 @@ class TopographicPressure(RecordedGame):
             term = terms[0] if len(terms) == 1 else torch.stack(terms).nanmean(0)
         pressure = self._strengths.to(term) * term.nan_to_num(1.0)
         if logging:
-            # A batch without a ρ adds nothing to the epoch's mean. A stack keeps its shape.
-            logs.aux[RHO] = (1 - (term[None] if run_axes else term[~term.isnan()])).detach()
+            # An undefined ρ is left out, or is NaN where runs or processes need equal shapes.
+            keeps_shape = run_axes or (distributed.is_available() and distributed.is_initialized())
+            logs.aux[RHO] = (1 - (term[None] if keeps_shape else term[~term.isnan()])).detach()
             if run_axes and "loss" in logs.aux:
                 logs.aux["loss"] = logs.aux["loss"] + pressure.detach()
         return (loss + pressure.sum() if self._is_on else loss), logs

@@ -1,4 +1,4 @@
-"""All that knows EGG, and what stands in where EGG isn't installed.
+"""All code that depends on EGG, and a replacement for use without EGG.
 
 With EGG, `Callback` and `Interaction` are EGG's own classes. They load on first use, so that
 reading interactions needs neither torch nor EGG.

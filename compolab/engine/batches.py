@@ -14,9 +14,9 @@ def batches_per_epoch(trainer: Any) -> int:
         return getattr(trainer.train_data, "batches_per_epoch", 0)
 
 
-def batches_done(trainer: Any, callback: object) -> int:
-    """How many batches a resumed trainer has behind it."""
+def steps_done(trainer: Any, callback: object, batches_per_step: int = 1) -> int:
+    """How many batches, or groups of them, a resumed trainer has behind it."""
     per_epoch = batches_per_epoch(trainer)
     if trainer.start_epoch and not per_epoch:
         raise InputError(f"to resume {type(callback).__name__}, train_data must have a length")
-    return int(trainer.start_epoch * per_epoch)
+    return int(trainer.start_epoch * (per_epoch // batches_per_step))

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from compolab.engine.messages import as_ids, ids_of
+from compolab.engine.messages import as_ids, ids_of, is_heard
 from compolab.engine.senders import Parts, parts_of
 from compolab.engine.wrapper import outputs_of
 from compolab.errors import InputError
@@ -44,8 +44,7 @@ def imitation_loss(
         raise InputError(f"the messages have the shape {given}, but the sender's have {spoken}")
     nats = -logits.log_softmax(-1).gather(-1, ids.unsqueeze(-1)).squeeze(-1)
     if parts.eos is not None:
-        ends = (ids == parts.eos).long()
-        nats = nats * (ends.cumsum(-1) == ends)
+        nats = nats * is_heard(ids)
     return nats.sum(-1)
 
 
@@ -81,5 +80,5 @@ def _chosen(ids: Tensor, length: int, vocab_size: int, shift: int) -> Tensor:
         raise InputError(f"the sender says more than {ids.shape[-1]} symbols: pad the messages")
     ids = ids[..., :length]
     if ids.is_cpu and ((ids < 0) | (ids >= vocab_size)).any():
-        raise InputError(f"the sender's symbols are {shift} to {vocab_size + shift - 1} only")
+        raise InputError(f"the messages must use the symbols {shift} to {vocab_size + shift - 1}")
     return ids

@@ -12,34 +12,48 @@ MEANINGS = "meanings"
 """Key in `aux_input` under which a game gives its meanings: (..., B, A) integers."""
 
 _ROWS_TO_JUDGE = 8
+_ADVICE = (
+    "can't tell the meanings, which must be integer attributes or their one-hots, and not the "
+    'position of a target: pass meanings="labels", "sender_input" or a function from the logs to '
+    "(N, A) integers"
+)
 
 Field = Literal["labels", "sender_input", "targets"]
 Meanings = Field | Callable[[Any], Any] | None
 
 
 class NoMeaningsError(InputError):
-    """Nothing in the batch is known to be a meaning. Each caller has its own advice."""
+    """Nothing in the batch is known to be a meaning."""
 
 
 class MeaningFinder:
-    """Finds the meanings of each batch. Without a `source`, the first batch decides where they are.
+    """`find_meanings` for a running game, with one note that says which field was guessed.
 
     Args:
-        user: Who needs the meanings, for the note that says which field was chosen.
-        single_batch: Whether it gets one batch at a time, in which a class may be constant.
+        user: Who needs the meanings, for that note.
+        single_batch: Whether it gets one batch at a time. The first then decides for all.
+        whole_numbers: Whether floats in `sender_input` are taken if all else fails.
     """
 
-    def __init__(self, source: Meanings, user: str, *, single_batch: bool = False) -> None:
-        self.source, self.user, self.single_batch = source, user, single_batch
+    def __init__(
+        self, source: Meanings, user: str, single_batch: bool = False, whole_numbers: bool = False
+    ) -> None:
+        self.source, self.user = source, user
+        self.single_batch, self.whole_numbers = single_batch, whole_numbers
+        self._has_told = False
 
     def __call__(self, logs: Any) -> np.ndarray:
-        if self.source is None and given_meanings(logs.aux_input) is None:
-            field, found = guess_meanings(logs, may_be_constant=self.single_batch)
-            if found is not None:
-                self.source = field
-                print_notes([f"{self.user} take the meanings from `{field}`"])
-                return found
-        return find_meanings(logs, self.source)
+        if self.source is not None or given_meanings(logs.aux_input) is not None:
+            return find_meanings(logs, self.source)
+        field, found = guess_meanings(logs, may_be_constant=self.single_batch)
+        if found is None and self.whole_numbers:
+            field, found = "sender_input", _decoded(logs.sender_input)
+        if found is None:
+            raise NoMeaningsError(_ADVICE)
+        if not self._has_told:
+            print_notes([f"{self.user} take the meanings from `{field}`"])
+        self.source, self._has_told = field if self.single_batch else None, True
+        return found
 
 
 def find_meanings(logs: Any, source: Meanings = None) -> np.ndarray:
@@ -61,11 +75,7 @@ def find_meanings(logs: Any, source: Meanings = None) -> np.ndarray:
             f'meanings must be "labels", "sender_input", "targets" or a function, not {source!r}'
         )
     if found is None:
-        raise NoMeaningsError(
-            "can't tell the meanings, which must be integer attributes or their one-hots, and not "
-            'the position of a target: pass meanings="labels", "sender_input" or a function from '
-            "the logs to (N, A) integers"
-        )
+        raise NoMeaningsError(_ADVICE)
     return found
 
 
@@ -74,9 +84,10 @@ def given_meanings(aux_input: Any) -> Any:
 
 
 def guess_meanings(logs: Any, *, may_be_constant: bool = False) -> tuple[Field, np.ndarray | None]:
-    """The field that holds the meanings, and they. Never a target's position, or a mask of them.
+    """Return the name of the field that holds the meanings, and its values or None.
 
-    A constant label is a placeholder in a whole data set, but may be a class in one batch.
+    A target's position, or a mask of positions, is never a meaning. A constant label is a
+    placeholder in a whole data set, but may be a class in one batch.
     """
     labels = _decoded(logs.labels)
     if labels is not None and _point_at_candidates(labels, logs.receiver_input):
@@ -107,7 +118,7 @@ def _point_at_candidates(labels: np.ndarray, receiver_input: Any) -> bool:
 
 
 def _are_positions(labels: np.ndarray, sender_input: Any) -> bool:
-    """Signs of several targets that show in a whole data set, even with no candidates logged."""
+    """Whether a whole data set's labels look like positions, though no candidates are logged."""
     rows, width = labels.shape
     if rows < _ROWS_TO_JUDGE or width < 2:
         return False
@@ -151,7 +162,7 @@ def _shared_by_targets(logs: Any, decode: Callable[[Any], np.ndarray | None]) ->
 
 
 def _sure_attributes(values: Any) -> np.ndarray | None:
-    """From one-hots or integers. Floats and bytes may be pixels or features, even if whole."""
+    """Attributes from one-hots or integers only. Whole floats may be pixels or features."""
     if (decoded := _one_hot_attributes(values)) is not None:
         return decoded
     given = as_array(values)

@@ -1,7 +1,7 @@
-"""All that the plugins know of the inside of a sender.
+"""Finding the layers of a sender that the plugins need.
 
-A sender declares its parts by attributes, which `Parts` lists. Only for EGG's own classes are
-they known without that. Either kind is found inside other modules too.
+EGG's own classes are known. Any other sender declares its parts by the attributes that `Parts`
+lists. Both kinds are also found inside wrapper modules.
 """
 
 from collections.abc import Callable, Iterator
@@ -100,7 +100,7 @@ class Parts:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """The first message in such a block shows what the sender's wrappers do."""
+        """Learn, from the first message sent inside this block, what the wrappers do to it."""
         if self.is_known:
             yield
             return
@@ -137,7 +137,7 @@ class Parts:
         names = [type(unwrapped(module)).__name__ for module in reversed(self._path)]
         layers = {"logits": self._logits[1], "state": self._hidden[1]}
         facts = [f"{part} from `{name}`" if name else f"no {part}" for part, name in layers.items()]
-        facts.insert(0, "its messages are changed on the way out" * self._is_opaque)
+        facts.insert(0, "a wrapper changes its messages" * self._is_opaque)
         facts.append(f"ids raised by {self.shift}" * bool(self.shift))
         facts.append("no EOS" if self.eos is None else "symbol 0 ends a message")
         return f"the sender is {' in '.join(names)}: {', '.join(filter(None, facts))}"
@@ -151,7 +151,8 @@ class Parts:
                 ids = Categorical(logits=logits).sample()
                 return nn.functional.one_hot(ids, logits.shape[-1]).to(logits)
             soft = RelaxedOneHotCategorical(self.core.temperature, logits=logits).rsample()  # type: ignore[arg-type]
-        return straight_through(soft) if getattr(self.core, "straight_through", False) else soft
+        is_hard = getattr(self.core, "straight_through", False)
+        return soft + (harden(soft) - soft).detach() if is_hard else soft
 
 
 def parts_of(sender: nn.Module) -> Parts:
@@ -195,8 +196,3 @@ def _declared(path: list[nn.Module], name: str) -> tuple[nn.Module, str] | None:
 def _value(path: list[nn.Module], name: str, default: Any) -> Any:
     modules = map(unwrapped, path)
     return next((getattr(module, name) for module in modules if hasattr(module, name)), default)
-
-
-def straight_through(soft: Tensor) -> Tensor:
-    """One-hot symbols with the gradient of the relaxed ones: (..., V) -> (..., V)."""
-    return soft + (harden(soft) - soft).detach()

@@ -18,7 +18,7 @@ class Tap(nn.Module):
     turn = 0
     """Higher for a later message, which tells who in a population spoke last."""
     wanted = True
-    """False spares a second sampling in training, when noise acts on the logits."""
+    """With noise on the logits, the message sent takes a second sampling. False skips it."""
 
     def forward(self, message: Tensor) -> Tensor:
         vars(self).update(last=message.detach(), turn=next(_turns))
@@ -34,7 +34,7 @@ def tap_of(sender: nn.Module | None) -> Tap | None:
 
 
 def population_of(game: Any) -> nn.ModuleList | None:
-    """The senders of EGG's `PopulationGame`. Whatever is put in this list speaks in the game."""
+    """The senders of EGG's `PopulationGame`. Replacing an entry replaces that sender."""
     senders = getattr(getattr(game, "agents_loss_sampler", None), "senders", None)
     return senders if isinstance(senders, nn.ModuleList) else None
 

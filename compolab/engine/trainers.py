@@ -46,14 +46,18 @@ def choose_engine(requested: str, *, fp16: bool = False, update_freq: int = 1) -
         flag = "--fp16" if fp16 else "--update_freq"
         fix = INSTALL_EGG if core is None else "use --engine egg"
         raise InputError(f"{flag} needs EGG's trainer: {fix}")
-    # With these variables EGG would start NCCL, and every process would write the same folder.
+    refuse_distributed()
+    return engine
+
+
+def refuse_distributed() -> None:
+    """With these variables EGG would start NCCL, and every process would write the same folder."""
     for variable in ("WORLD_SIZE", "SLURM_STEP_NUM_TASKS"):
         if os.environ.get(variable, "1") != "1":
             raise InputError(
                 f"{variable} asks for distributed training, but a run takes one process: "
                 "use `compolab sweep` to spread runs"
             )
-    return engine
 
 
 def make_trainer(
@@ -75,8 +79,8 @@ def make_trainer(
             game, optimizer, train_data, validation_data, callbacks, validation_freq, scheduler
         )
 
-    # Trainer reads EGG's global options once. They are lent to it, and not set by `core.init`,
-    # which would reseed and reconfigure any other game in this process.
+    # Trainer reads EGG's global options once. They are set only for that moment, because
+    # `core.init` would reseed and reconfigure any other game in this process.
     options = core.util._populate_cl_params(Parser()).parse_args([])
     options.validation_freq, options.update_freq, options.fp16 = validation_freq, update_freq, fp16
     options.distributed_context = core.distributed.DistributedContext(False, 0, 0, 1, "none")

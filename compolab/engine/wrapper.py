@@ -1,4 +1,4 @@
-"""A module that stands in for another without changing its attributes or its checkpoints."""
+"""Wrapping a module without changing its attributes or the keys of its checkpoints."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext

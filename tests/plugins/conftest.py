@@ -32,7 +32,7 @@ def task_loss(_sender_input, _message, _receiver_input, output, labels, _aux_inp
     return cross_entropy(guesses, labels, reduction="none").mean(1), {"acc": right.mean(1)}
 
 
-class Stock:
+class EggGames:
     """Builds and trains the games. Each has a vocabulary of `vocab_size`."""
 
     vocab_size = 8
@@ -87,8 +87,8 @@ def seeded():
 
 
 @pytest.fixture
-def stock(egg):
-    return Stock(egg)
+def egg_games(egg):
+    return EggGames(egg)
 
 
 @pytest.fixture(params=KINDS)

@@ -21,7 +21,7 @@ def run(egg, monkeypatch, capsys):
     return lines_of
 
 
-def test_a_stock_game_before_and_after(run):
+def test_an_egg_game_before_and_after(run):
     _, _, before, _, _, after = run("stock_egg_game.py", "--n_epochs", "3")
     assert min(before["acc_attr"], after["acc_attr"]) > 0.55  # Chance is 1/4.
     assert "topsim" not in before and after["topsim"] > 0.2 and after["topo_pearson"] > 0.5

@@ -120,9 +120,9 @@ def test_a_loss_that_cannot_work_is_refused(estimator, name, loss, cause):
         game(*batch)
 
 
-def test_a_loss_sees_the_batch_of_an_egg_game(stock, kind, ids):
-    seen, (inputs, labels) = [], stock.batch()
-    game = stock.game(kind, **({"straight_through": True} if kind.endswith("gs") else {}))
+def test_a_loss_sees_the_batch_of_an_egg_game(egg_games, kind, ids):
+    seen, (inputs, labels) = [], egg_games.batch()
+    game = egg_games.game(kind, **({"straight_through": True} if kind.endswith("gs") else {}))
     game.sender = NoisySender(game.sender, MatrixNoise(8, 0.5))
     logs = ExtraLosses(game, {"spy": lambda step: seen.append(step) or 0})(inputs, labels)[1]
     (step,), size = seen, (len(inputs), 1 if kind.startswith("symbol") else 2)
@@ -141,12 +141,12 @@ def test_a_loss_sees_the_batch_of_an_egg_game(stock, kind, ids):
 
 
 @pytest.mark.parametrize("kind", ["lstm_gs", "gru_reinforce"])
-def test_a_cost_of_length_shortens_an_egg_games_messages(stock, kind):
-    game = ExtraLosses(stock.game(kind), {"short": partial(short_words, weight=3.0)})
+def test_a_cost_of_length_shortens_an_egg_games_messages(egg_games, kind):
+    game = ExtraLosses(egg_games.game(kind), {"short": partial(short_words, weight=3.0)})
     optimizer, lengths = torch.optim.Adam(game.parameters(), lr=0.05), []
     for _ in range(10):
         optimizer.zero_grad()
-        loss, logs = game(*stock.batch())
+        loss, logs = game(*egg_games.batch())
         loss.backward()
         optimizer.step()
         lengths.append(logs.aux["short"].mean() / 3)
@@ -154,7 +154,9 @@ def test_a_cost_of_length_shortens_an_egg_games_messages(stock, kind):
 
 
 @pytest.mark.parametrize("kind", ["lstm_gs", "gru_reinforce"])
-def test_the_pressure_is_one_of_the_named_losses(stock, kind):
-    named = ExtraLosses(stock.game(kind), {"rho": LOSSES["topographic_pressure"]})(*stock.batch())
-    wrapped = TopographicPressure(stock.game(kind), 0.1)(*stock.batch())
+def test_the_pressure_is_one_of_the_named_losses(egg_games, kind):
+    named = ExtraLosses(egg_games.game(kind), {"rho": LOSSES["topographic_pressure"]})(
+        *egg_games.batch()
+    )
+    wrapped = TopographicPressure(egg_games.game(kind), 0.1)(*egg_games.batch())
     torch.testing.assert_close(named[0], wrapped[0])

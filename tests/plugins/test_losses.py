@@ -17,6 +17,7 @@ from compolab.engine import Interaction
 from compolab.engine.interactions import summarise
 from compolab.errors import InputError
 from losses import TopographicPressure, kl_to_uniform, topographic_loss
+from losses.topographic import topographic_correlation
 
 
 def scipy_rho(reference, message, distance="cosine"):
@@ -61,6 +62,14 @@ def test_a_large_batch_gives_the_value_and_gradients_of_all_its_pairs(dtype, spr
         *(torch.autograd.grad(*x) for x in [(loss[1], rows), (expected[1], exact)]), strict=True
     ):
         assert (ours - theirs).norm() < 10 * tolerance * theirs.norm()
+
+
+@pytest.mark.parametrize("shape", [(3, 20), (3, 200), (200,)])
+def test_the_fast_form_is_the_textbook_one(shape):
+    rows = [torch.randn(*shape, width, requires_grad=True) for width in (5, 8)]
+    fast = topographic_loss(*rows, batch_dim=len(shape) - 1).sum()
+    textbook = (1 - topographic_correlation(*rows)[0]).sum()
+    torch.testing.assert_close(*([x, *torch.autograd.grad(x, rows)] for x in (fast, textbook)))
 
 
 UNDEFINED = {

@@ -14,22 +14,22 @@ recurrent = pytest.mark.parametrize("kind", ["lstm_gs", "gru_reinforce"])
 
 
 @pytest.fixture
-def play(stock):
+def play(egg_games):
     """The messages sent and received in one large batch, as the game logs them."""
 
     def run(kind, channel, training=True, heard=V, **options):
         hard = {"straight_through": options.pop("hard", True)} if kind.endswith("gs") else {}
-        game = stock.game(kind, heard=heard, **hard)
+        game = egg_games.game(kind, heard=heard, **hard)
         game.sender = NoisySender(game.sender, channel, **options)
         game = TopographicPressure(game, 0, "meaning").train(training)
-        logs = game(*stock.batch(100))[1]
+        logs = game(*egg_games.batch(100))[1]
         return logs.aux_input["sent_message"], logs.message
 
     return run
 
 
-def test_the_defaults_suit_the_sender(stock, kind):
-    sender = stock.game(kind).sender
+def test_the_defaults_suit_the_sender(egg_games, kind):
+    sender = egg_games.game(kind).sender
     matrix, permutation = (
         NoisySender(sender, make(V, 0.1)) for make in (MatrixNoise, PermutationNoise)
     )
@@ -105,11 +105,11 @@ def test_a_chain_may_end_in_a_blank_that_only_the_receiver_knows(play, ids, kind
 
 
 @pytest.mark.parametrize("kind", ["symbol_reinforce", "gru_reinforce"])
-def test_reinforce_credits_the_symbols_that_the_sender_chose(stock, kind):
-    sender, outputs = stock.game(kind).sender, []
+def test_reinforce_credits_the_symbols_that_the_sender_chose(egg_games, kind):
+    sender, outputs = egg_games.game(kind).sender, []
     for each in (sender, NoisySender(sender, MatrixNoise(V, 0.5))):
         torch.manual_seed(0)
-        outputs.append(each(stock.inputs))
+        outputs.append(each(egg_games.inputs))
     assert not torch.equal(outputs[0][0], outputs[1][0])
     torch.testing.assert_close(outputs[0][1:], outputs[1][1:])
 
@@ -121,18 +121,18 @@ def test_a_matrix_that_maps_every_symbol_to_0_does_so(play, ids, kind, when):
 
 
 @pytest.mark.parametrize("kind", ["symbol_reinforce", "gru_reinforce"])
-def test_with_noisy_logits_the_entropy_is_still_the_senders_own(stock, kind):
-    sender = stock.game(kind, max_len=1).sender
-    own = sender(stock.inputs)[2]
+def test_with_noisy_logits_the_entropy_is_still_the_senders_own(egg_games, kind):
+    sender = egg_games.game(kind, max_len=1).sender
+    own = sender(egg_games.inputs)[2]
     noisy = NoisySender(sender, MatrixNoise(V, 0.9), when="before")
-    torch.testing.assert_close(noisy(stock.inputs)[2], own)
+    torch.testing.assert_close(noisy(egg_games.inputs)[2], own)
     noisy.parts.logits_layer.register_forward_hook(lambda *call: 1e5 * call[2])
-    assert noisy(stock.inputs)[2].max() < 1e-3
+    assert noisy(egg_games.inputs)[2].max() < 1e-3
 
 
 @pytest.mark.parametrize(("eos", "share"), [("corrupt", 0.3), ("protect", 0.3 * 6 / 7 * 7 / 8)])
-def test_the_share_of_symbols_changed_is_measured(stock, eos, share):
-    noisy = NoisySender(stock.game("gru_reinforce").sender, MatrixNoise(V, 0.3), eos=eos)
+def test_the_share_of_symbols_changed_is_measured(egg_games, eos, share):
+    noisy = NoisySender(egg_games.game("gru_reinforce").sender, MatrixNoise(V, 0.3), eos=eos)
     sent = torch.randint(V, (20_000, 2)) * torch.tensor([1, 0])
     changed = noisy.symbols_changed(sent, noisy.transmit(sent))
     assert changed.mean() == pytest.approx(share, abs=0.01)
@@ -148,32 +148,32 @@ def test_the_share_of_symbols_changed_is_measured(stock, eos, share):
         (MatrixNoise(V, 0.1), {"eos": 0}, "eos must be"),
         (PermutationNoise(V, 0.1), {"when": "before"}, "needs MatrixNoise"),
         (DeletionNoise(V, 0.1), {"eos": "protect"}, "can't be protected"),
-        (Chain(MatrixNoise(V + 1, 0.1)), {}, "vocab_size 9, but the sender 8"),
+        (Chain(MatrixNoise(V + 1, 0.1)), {}, "vocab_size 9, but the sender has 8"),
     ],
 )
-def test_mistakes_are_named(stock, channel, options, cause):
+def test_mistakes_are_named(egg_games, channel, options, cause):
     with pytest.raises(InputError, match=cause):
-        NoisySender(stock.game("gru_reinforce").sender, channel, **options)
+        NoisySender(egg_games.game("gru_reinforce").sender, channel, **options)
 
 
-def test_noise_on_logits_cannot_follow_other_noise(stock):
-    noisy = NoisySender(stock.game("symbol_gs").sender, PermutationNoise(V, 0.1))
+def test_noise_on_logits_cannot_follow_other_noise(egg_games):
+    noisy = NoisySender(egg_games.game("symbol_gs").sender, PermutationNoise(V, 0.1))
     with pytest.raises(InputError, match="must be the first noise"):
         NoisySender(noisy, MatrixNoise(V, 0.1), when="before")
 
 
 @pytest.mark.parametrize("kind", ["symbol_gs", "symbol_reinforce"])
-def test_the_pressure_never_guesses_a_single_symbols_reference(stock, kind):
+def test_the_pressure_never_guesses_a_single_symbols_reference(egg_games, kind):
     with pytest.raises(InputError, match="pass reference="):
-        TopographicPressure(stock.game(kind), 0.1)
+        TopographicPressure(egg_games.game(kind), 0.1)
 
 
 @pytest.mark.parametrize("when", ["before", "after"])
-def test_the_pressure_reaches_the_sender_only_and_never_sees_the_noise(stock, kind, when):
+def test_the_pressure_reaches_the_sender_only_and_never_sees_the_noise(egg_games, kind, when):
     def gradients(ct, noise):
-        game = stock.game(kind, max_len=1)
+        game = egg_games.game(kind, max_len=1)
         game.sender = NoisySender(game.sender, MatrixNoise(V, noise), when=when)
-        loss, _ = TopographicPressure(game, ct, stock.reference(game, kind))(*stock.batch())
+        loss, _ = TopographicPressure(game, ct, egg_games.reference(game, kind))(*egg_games.batch())
         loss.backward()
         return [
             torch.cat([p.grad.flatten() for p in agent.parameters() if p.grad is not None])
@@ -192,10 +192,10 @@ def test_the_pressure_reaches_the_sender_only_and_never_sees_the_noise(stock, ki
 
 
 @recurrent
-def test_the_pressure_takes_each_step_up_to_eos(stock, ids, kind):
+def test_the_pressure_takes_each_step_up_to_eos(egg_games, ids, kind):
     """Gumbel senders are pressed on their symbols, REINFORCE senders on their probabilities."""
     hard = {"straight_through": True} if kind.endswith("gs") else {}
-    game, (inputs, labels), logits = stock.game(kind, max_len=3, **hard), stock.batch(), []
+    game, (inputs, labels), logits = egg_games.game(kind, max_len=3, **hard), egg_games.batch(), []
     game.sender.hidden_to_output.register_forward_hook(lambda *call: logits.append(call[2]))
     logs = TopographicPressure(game, 1)(inputs, labels)[1]
 

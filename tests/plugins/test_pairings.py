@@ -9,19 +9,19 @@ NOISE, CT = 0.15, 0.4
 
 
 @pytest.mark.parametrize("channel", [None, MatrixNoise, PermutationNoise])
-def test_each_pairing_learns_and_feels_its_plugins(stock, ids, every_kind, channel):
+def test_each_pairing_learns_and_feels_its_plugins(egg_games, ids, every_kind, channel):
     shortfalls = []
     for ct in (0, CT):
-        game = stock.game(every_kind)
+        game = egg_games.game(every_kind)
         if channel:
-            game.sender = NoisySender(game.sender, channel(stock.vocab_size, NOISE))
-        game = TopographicPressure(game, ct, stock.reference(game, every_kind))
-        (trainer := stock.trainer(game, updates=60)).train(1)
+            game.sender = NoisySender(game.sender, channel(egg_games.vocab_size, NOISE))
+        game = TopographicPressure(game, ct, egg_games.reference(game, every_kind))
+        (trainer := egg_games.trainer(game, updates=60)).train(1)
         # Silence scores 1/3. A pressed Gumbel LSTM may settle on two messages, which score 1/2.
         least = 0.45 if ct and every_kind == "lstm_gs" else 0.55
         assert trainer.eval()[1].aux["acc"].mean() > least
 
-        logs = game.train()(*stock.batch(50))[1]
+        logs = game.train()(*egg_games.batch(50))[1]
         shortfalls.append(1 - logs.aux["topo_pearson"].item())
         if channel:
             sent, received = ids(logs.aux_input["sent_message"]), ids(logs.message)

@@ -26,7 +26,7 @@ def loss(_input, _message, _receiver_input, output, labels, _aux_input):
     return nn.functional.cross_entropy(output, labels, reduction="none"), {}
 
 
-def stock_game(egg, mode):
+def egg_game(egg, mode):
     if mode == "symbol":
         sender = egg.GumbelSoftmaxWrapper(Agent(6, 3))
         receiver = egg.SymbolReceiverWrapper(Agent(16, 6), 3, 16)
@@ -54,7 +54,7 @@ def weights_by_update(egg, game, optimizer, callback, updates):
 
 @pytest.mark.parametrize("kind", [torch.optim.Adam, torch.optim.Adagrad, torch.optim.NAdam])
 def test_after_a_reset_training_goes_on_as_with_a_new_receiver_and_optimiser(egg, kind):
-    game, fresh = stock_game(egg, "gs"), stock_game(egg, "gs")
+    game, fresh = egg_game(egg, "gs"), egg_game(egg, "gs")
     by_hand = copy.deepcopy(game)
     torch.manual_seed(1)
     reset = ReceiverReset(4, new_game=lambda: fresh)
@@ -67,8 +67,23 @@ def test_after_a_reset_training_goes_on_as_with_a_new_receiver_and_optimiser(egg
     torch.testing.assert_close(game.state_dict(), by_hand.state_dict())
 
 
+@pytest.mark.parametrize("start_epoch", [0, 1])
+@pytest.mark.parametrize(
+    ("update_freq", "expected"), [(1, [4, 8, 12, 16, 20]), (2, [9, 18]), (3, [14])]
+)
+def test_resets_count_updates_and_not_batches(egg, update_freq, expected, start_epoch):
+    """An epoch has 7 batches, of which EGG drops those that fill no whole update."""
+    game, played, resets = egg_game(egg, "symbol"), [None] * 7 * start_epoch, []
+    game.register_forward_hook(lambda *_: played.append(None))
+    reset = ReceiverReset(4, new_game=lambda: resets.append(len(played)) or game)
+    trainer = egg.Trainer(game, torch.optim.Adam(game.parameters()), [BATCH] * 7, callbacks=[reset])
+    trainer.update_freq, trainer.start_epoch = update_freq, start_epoch
+    trainer.train(3)
+    assert resets == [batch for batch in expected if batch >= 7 * start_epoch]
+
+
 def test_the_senders_optimiser_state_can_be_kept(egg):
-    game = stock_game(egg, "rf")
+    game = egg_game(egg, "rf")
     adam = torch.optim.Adam(game.parameters())
     weights_by_update(egg, game, adam, ReceiverReset(4, restart_sender=False), 6)
     for agent, steps in [(game.sender, 6), (game.receiver, 2)]:
@@ -77,7 +92,7 @@ def test_the_senders_optimiser_state_can_be_kept(egg):
 
 @pytest.mark.parametrize("mode", ["symbol", "gs", "rf"])
 def test_a_generation_has_new_agents_and_a_receiver_that_first_learns_alone(egg, mode):
-    game = stock_game(egg, mode)
+    game = egg_game(egg, mode)
     game.sender = NoisySender(game.sender, MatrixNoise(3, 0.1))
     game = TopographicPressure(game, 0.1, reference="meaning")
     iterated = IteratedLearning(4, pairs=30, imitation_updates=2, receiver_updates=2)
@@ -95,7 +110,7 @@ def test_a_new_sender_inherits_the_language(egg, mode):
         ids = (ids[0] if mode == "rf" else ids.argmax(-1)).view(6, -1)
         return ids if mode == "symbol" else ids * (ids != 0).cumprod(1)
 
-    game = stock_game(egg, mode)
+    game = egg_game(egg, mode)
     wanted = torch.tensor([[1, 2], [2, 1], [0, 0], [1, 0], [2, 2], [1, 1]])
     adam = torch.optim.Adam(game.parameters(), 0.05)
     for _ in range(80):
@@ -109,7 +124,7 @@ def test_a_new_sender_inherits_the_language(egg, mode):
 
 
 def test_the_imitation_loss_is_minus_the_log_probability_that_egg_reports(egg):
-    sender = stock_game(egg, "rf").sender
+    sender = egg_game(egg, "rf").sender
     messages, log_probs, _ = sender(BATCH[0])
     counted = torch.arange(3) < egg.find_lengths(messages)[:, None]
     nats = imitation_loss(sender, BATCH[0], messages)
@@ -123,7 +138,7 @@ def test_the_imitation_loss_is_minus_the_log_probability_that_egg_reports(egg):
 def test_raised_ids_are_imitated_whole(egg, noisy):
     from egg.zoo.compo_vs_generalization.archs import PlusOneWrapper
 
-    sender = PlusOneWrapper(stock_game(egg, "rf").sender)
+    sender = PlusOneWrapper(egg_game(egg, "rf").sender)
     messages, log_probs, _ = sender(BATCH[0])
     assert (messages[:, 0] == 1).any()  # The inner sender's 0, which ends nothing here.
     if noisy:
@@ -136,7 +151,7 @@ def test_raised_ids_are_imitated_whole(egg, noisy):
 
 
 def test_single_symbols_are_imitated_as_the_sender_gives_them(egg):
-    sender = stock_game(egg, "symbol").sender
+    sender = egg_game(egg, "symbol").sender
     symbols = sender(OBJECTS)
     expected = nn.functional.cross_entropy(
         sender.agent(OBJECTS), symbols.argmax(1), reduction="none"
@@ -148,11 +163,11 @@ def test_single_symbols_are_imitated_as_the_sender_gives_them(egg):
 @pytest.mark.parametrize(("shape", "cause"), [((6, 1), "pad the messages"), ((4, 2), "shape")])
 def test_messages_that_the_sender_cannot_say_are_refused(egg, shape, cause):
     with pytest.raises(InputError, match=cause):
-        imitation_loss(stock_game(egg, "rf").sender, OBJECTS, torch.ones(shape, dtype=torch.long))
+        imitation_loss(egg_game(egg, "rf").sender, OBJECTS, torch.ones(shape, dtype=torch.long))
 
 
 def test_frozen_and_shared_weights_outlive_a_reset(egg):
-    game = stock_game(egg, "gs")
+    game = egg_game(egg, "gs")
     game.receiver.embedding.requires_grad_(False)
     game.receiver.eyes = game.sender.eyes = nn.Linear(2, 2)
     before = copy.deepcopy(game.receiver.state_dict())
@@ -163,7 +178,7 @@ def test_frozen_and_shared_weights_outlive_a_reset(egg):
 
 
 def test_a_weight_that_nothing_resets_is_refused_before_training(egg):
-    game = stock_game(egg, "gs")
+    game = egg_game(egg, "gs")
     game.receiver.scale = nn.Parameter(torch.ones(1))
     before = copy.deepcopy(game.state_dict())
     with pytest.raises(InputError, match="receiver's scale: pass new_game="):

@@ -168,11 +168,11 @@ def test_a_users_channel_always_gets_one_runs_symbols():
     assert torch.equal(sent.argmax(-1), ids)
 
 
-def test_every_channel_works_in_eggs_games(stock, kind, ids):
+def test_every_channel_works_in_eggs_games(egg_games, kind, ids):
     for make in (Sticky, DeletionNoise, InsertionNoise, BurstNoise):
-        game = stock.game(kind)
+        game = egg_games.game(kind)
         game.sender = NoisySender(game.sender, make(8, 0.5))
-        loss, logs = game(*stock.batch())
+        loss, logs = game(*egg_games.batch())
         assert torch.autograd.grad(loss, game.sender.agent.layer[0].weight)[0].any()
         assert kind.startswith("symbol") or not ids(logs.message)[:, -1].any()
 

@@ -36,43 +36,43 @@ def compiled(sender):
     return torch.compile(sender, backend="eager")
 
 
-def played(stock, kind, wrap, **options):
-    game = stock.game(kind)
-    reference = stock.reference(game, kind)
+def played(egg_games, kind, wrap, **options):
+    game = egg_games.game(kind)
+    reference = egg_games.reference(game, kind)
     game.sender = wrap(game.sender)
     if wrap is compiled:  # Once it has run, compiled code skips new hooks.
-        game.sender(stock.batch()[0])
+        game.sender(egg_games.batch()[0])
     game.sender = NoisySender(game.sender, MatrixNoise(V, 0.3), **options)
     torch.manual_seed(1)
-    loss, logs = TopographicPressure(game, 1, reference)(*stock.batch())
+    loss, logs = TopographicPressure(game, 1, reference)(*egg_games.batch())
     gradients = torch.autograd.grad(loss, list(game.sender.parameters()), allow_unused=True)
     return logs.message, logs.aux_input["sent_message"], logs.aux["topo_pearson"], gradients
 
 
 @pytest.mark.parametrize("wrap", [Around, nn.DataParallel])
 @pytest.mark.parametrize("when", ["auto", "before"])
-def test_a_wrapper_that_changes_nothing_changes_nothing(stock, kind, wrap, when):
+def test_a_wrapper_that_changes_nothing_changes_nothing(egg_games, kind, wrap, when):
     if wrap is nn.DataParallel and torch.cuda.is_available():
         pytest.skip("DataParallel would move the sender to the GPU")
-    plain = played(stock, kind, lambda sender: sender, when=when)
-    torch.testing.assert_close(played(stock, kind, wrap, when=when), plain)
+    plain = played(egg_games, kind, lambda sender: sender, when=when)
+    torch.testing.assert_close(played(egg_games, kind, wrap, when=when), plain)
 
 
-def test_a_compiled_sender_that_has_run_already_is_reached(stock):
-    plain = played(stock, "symbol_gs", lambda sender: sender)
-    torch.testing.assert_close(played(stock, "symbol_gs", compiled), plain)
+def test_a_compiled_sender_that_has_run_already_is_reached(egg_games):
+    plain = played(egg_games, "symbol_gs", lambda sender: sender)
+    torch.testing.assert_close(played(egg_games, "symbol_gs", compiled), plain)
 
 
 @pytest.mark.parametrize("kind", ["lstm_gs", "gru_reinforce"])
 @pytest.mark.parametrize("when", ["after", "before"])
-def test_raised_ids_meet_the_full_noise_and_never_an_eos(stock, ids, kind, when, capsys):
+def test_raised_ids_meet_the_full_noise_and_never_an_eos(egg_games, ids, kind, when, capsys):
     hard = {"straight_through": True} if kind.endswith("gs") else {}
-    game = stock.game(kind, max_len=1, heard=V + 1, **hard)
+    game = egg_games.game(kind, max_len=1, heard=V + 1, **hard)
     game.sender = NoisySender(Around(game.sender, plus_one), MatrixNoise(V, 1.0), when=when)
     game = TopographicPressure(game, 0.1)
     game.sender.inner.hidden_to_output.bias.data[0] = 100  # It always says its symbol 0.
-    game(*stock.batch())
-    logs = game(*stock.batch(100))[1]
+    game(*egg_games.batch())
+    logs = game(*egg_games.batch(100))[1]
     assert (ids(logs.aux_input["sent_message"]) == 1).all()
     assert ids(logs.message)[:, 0].unique().tolist() == list(range(2, V + 1))
     assert (ids(logs.message)[:, 1] == 1).all() and game.sender.eos == "none"
@@ -81,9 +81,9 @@ def test_raised_ids_meet_the_full_noise_and_never_an_eos(stock, ids, kind, when,
 
 
 @pytest.mark.parametrize("noisy", [False, True])
-def test_the_pressure_takes_raised_ids_whole(stock, noisy):
-    game, logits = stock.game("gru_reinforce", max_len=3, heard=V + 1), []
-    inner, (inputs, labels) = game.sender, stock.batch()
+def test_the_pressure_takes_raised_ids_whole(egg_games, noisy):
+    game, logits = egg_games.game("gru_reinforce", max_len=3, heard=V + 1), []
+    inner, (inputs, labels) = game.sender, egg_games.batch()
     inner.hidden_to_output.register_forward_hook(lambda *call: logits.append(call[2]))
     game.sender = Around(inner, plus_one)
     if noisy:
@@ -93,38 +93,40 @@ def test_the_pressure_takes_raised_ids_whole(stock, noisy):
     assert logs.aux["topo_pearson"].item() == pytest.approx(expected.item(), abs=1e-5)
 
 
-def test_a_channel_may_have_the_wrappers_vocabulary_but_no_other(stock):
-    sender = Around(stock.game("gru_reinforce").sender, plus_one)
-    received = NoisySender(sender, MatrixNoise(V + 1, 0.9))(stock.batch(50)[0])[0]
+def test_a_channel_may_have_the_wrappers_vocabulary_but_no_other(egg_games):
+    sender = Around(egg_games.game("gru_reinforce").sender, plus_one)
+    received = NoisySender(sender, MatrixNoise(V + 1, 0.9))(egg_games.batch(50)[0])[0]
     assert received.unique().tolist() == list(range(1, V + 1))
-    with pytest.raises(InputError, match="vocab_size 10, but the sender 8"):
-        NoisySender(sender, MatrixNoise(V + 2, 0.9))(stock.inputs)
+    with pytest.raises(InputError, match="vocab_size 10, but the sender has 8"):
+        NoisySender(sender, MatrixNoise(V + 2, 0.9))(egg_games.inputs)
 
 
-def test_a_wrapper_that_rewrites_messages_gets_noise_on_what_it_gives(stock, capsys):
-    sender = Around(stock.game("gru_reinforce").sender.eval(), lambda ids: ids[:, :1] % 3).eval()
-    received = NoisySender(sender, MatrixNoise(3, 1.0), in_eval=True)(stock.inputs)[0]
-    assert (received != sender(stock.inputs)[0]).all() and received.max() < 3
-    assert "changed on the way out" in capsys.readouterr().err
+def test_a_wrapper_that_rewrites_messages_gets_noise_on_what_it_gives(egg_games, capsys):
+    sender = Around(
+        egg_games.game("gru_reinforce").sender.eval(), lambda ids: ids[:, :1] % 3
+    ).eval()
+    received = NoisySender(sender, MatrixNoise(3, 1.0), in_eval=True)(egg_games.inputs)[0]
+    assert (received != sender(egg_games.inputs)[0]).all() and received.max() < 3
+    assert "a wrapper changes its messages" in capsys.readouterr().err
 
 
-def test_a_frozen_sender_in_a_training_game_still_meets_noise(stock):
-    sender = Around(stock.game("symbol_gs").sender.eval())
-    received = NoisySender(sender, MatrixNoise(V, 1.0))(stock.inputs)
-    assert (received.argmax(-1) != sender(stock.inputs).argmax(-1)).all()
+def test_a_frozen_sender_in_a_training_game_still_meets_noise(egg_games):
+    sender = Around(egg_games.game("symbol_gs").sender.eval())
+    received = NoisySender(sender, MatrixNoise(V, 1.0))(egg_games.inputs)
+    assert (received.argmax(-1) != sender(egg_games.inputs).argmax(-1)).all()
 
 
-def test_a_subclass_that_changes_the_errors_is_not_bypassed(stock, ids):
+def test_a_subclass_that_changes_the_errors_is_not_bypassed(egg_games, ids):
     class Stuck(MatrixNoise):
         def corrupt(self, symbols):
             return 0 * symbols + one_hot(torch.tensor(3), V)
 
     for kind in ("symbol_gs", "symbol_reinforce"):
-        game = stock.game(kind)
+        game = egg_games.game(kind)
         game.sender = NoisySender(game.sender, Stuck(V, 0.1))
-        assert (ids(game(*stock.batch())[1].message) == 3).all()
+        assert (ids(game(*egg_games.batch())[1].message) == 3).all()
     with pytest.raises(InputError, match="Stuck to define `logits`"):
-        NoisySender(stock.game("symbol_gs").sender, Stuck(V, 0.1), when="before")
+        NoisySender(egg_games.game("symbol_gs").sender, Stuck(V, 0.1), when="before")
 
 
 class Code(nn.Module):
@@ -139,21 +141,23 @@ class Code(nn.Module):
         return ids, torch.zeros(ids.shape), torch.zeros(ids.shape)
 
 
-def population(egg, stock, senders):
+def population(egg, egg_games, senders):
     from egg.core.population import FullSweepAgentSampler, PopulationGame
     from egg.core.reinforce_wrappers import CommunicationRnnReinforce
 
-    single = stock.game("gru_reinforce")
+    single = egg_games.game("gru_reinforce")
     sampler = FullSweepAgentSampler(senders, [single.receiver], [single.loss])
     return PopulationGame(CommunicationRnnReinforce(0.1, 0), sampler)
 
 
 @pytest.mark.parametrize("n_batches", [1, 3])
-def test_a_population_is_scored_sender_by_sender(egg, stock, capsys, n_batches):
+def test_a_population_is_scored_sender_by_sender(egg, egg_games, capsys, n_batches):
     senders = [Code([1, 2, 3]), Code([1, 3, 2]), Code([1, 2, 3])]
     senders[1] = NoisySender(senders[1], MatrixNoise(V, 0.9), in_eval=True)
-    trainer = stock.trainer(population(egg, stock, senders), [CompositionalityLogger()])
-    trainer.validation_data = list(zip(*(x.chunk(n_batches) for x in stock.batch(1)), strict=True))
+    trainer = egg_games.trainer(population(egg, egg_games, senders), [CompositionalityLogger()])
+    trainer.validation_data = list(
+        zip(*(x.chunk(n_batches) for x in egg_games.batch(1)), strict=True)
+    )
     trainer.train(1)
     line = json.loads(capsys.readouterr().out)
     # Two pairs agree on one meaning in nine, and one pair on all.
@@ -161,17 +165,17 @@ def test_a_population_is_scored_sender_by_sender(egg, stock, capsys, n_batches):
     assert line["agreement"] == pytest.approx((1 / 9 + 1 / 9 + 1) / 3)
 
 
-def test_the_pressure_presses_whoever_plays(egg, stock):
-    senders = [stock.game("gru_reinforce", seed=seed).sender for seed in range(2)]
+def test_the_pressure_presses_whoever_plays(egg, egg_games):
+    senders = [egg_games.game("gru_reinforce", seed=seed).sender for seed in range(2)]
     noisy = [NoisySender(sender, MatrixNoise(V, 0.3)) for sender in senders]
-    game, seen = TopographicPressure(population(egg, stock, noisy), 1), []
+    game, seen = TopographicPressure(population(egg, egg_games, noisy), 1), []
     for _ in senders:
         torch.manual_seed(0)
-        seen.append(game(*stock.batch())[1])
+        seen.append(game(*egg_games.batch())[1])
     for sender in noisy:
-        (alone := stock.game("gru_reinforce")).sender = sender
+        (alone := egg_games.game("gru_reinforce")).sender = sender
         torch.manual_seed(0)
-        own = TopographicPressure(alone, 1)(*stock.batch())[1]
+        own = TopographicPressure(alone, 1)(*egg_games.batch())[1]
         (logs,) = [logs for logs in seen if torch.equal(logs.message, own.message)]
         assert logs.aux["topo_pearson"] == own.aux["topo_pearson"]
         assert torch.equal(logs.aux_input["sent_message"], own.aux_input["sent_message"])

@@ -1,4 +1,4 @@
-"""A wrapped game behaves as the stock one does in all that the plugins aren't there to change."""
+"""A wrapped game behaves as the plain one does in all that the plugins aren't there to change."""
 
 import copy
 import pickle
@@ -14,11 +14,11 @@ from losses import TopographicPressure
 
 
 @pytest.fixture
-def wrapped(stock):
+def wrapped(egg_games):
     def build(kind, noise=0.2, ct=0.5, make=MatrixNoise, **options):
-        game = stock.game(kind, **options)
-        game.sender = NoisySender(game.sender, make(stock.vocab_size, noise))
-        return TopographicPressure(game, ct, stock.reference(game, kind))
+        game = egg_games.game(kind, **options)
+        game.sender = NoisySender(game.sender, make(egg_games.vocab_size, noise))
+        return TopographicPressure(game, ct, egg_games.reference(game, kind))
 
     return build
 
@@ -29,26 +29,26 @@ def assert_same_weights(first, second):
 
 
 @pytest.mark.parametrize("make", [MatrixNoise, PermutationNoise])
-def test_without_noise_or_pressure_training_is_identical(stock, wrapped, every_kind, make):
-    stock.trainer(plain := stock.game(every_kind)).train(2)
+def test_without_noise_or_pressure_training_is_identical(egg_games, wrapped, every_kind, make):
+    egg_games.trainer(plain := egg_games.game(every_kind)).train(2)
     game = wrapped(every_kind, noise=0, ct=0, make=make)
-    stock.trainer(game, [CompositionalityLogger()]).train(2)
+    egg_games.trainer(game, [CompositionalityLogger()]).train(2)
     assert_same_weights(game, plain)
     assert not torch.equal(
-        *(each.sender.agent.layer[0].bias for each in (game, stock.game(every_kind)))
+        *(each.sender.agent.layer[0].bias for each in (game, egg_games.game(every_kind)))
     )
 
 
 @pytest.mark.parametrize("kind", ["symbol_gs", "gru_gs"])
-def test_annealing_reaches_the_sender(egg, stock, wrapped, kind):
+def test_annealing_reaches_the_sender(egg, egg_games, wrapped, kind):
     game = wrapped(kind)
-    stock.trainer(game, [egg.TemperatureUpdater(game.sender, decay=0.5)]).train(2)
+    egg_games.trainer(game, [egg.TemperatureUpdater(game.sender, decay=0.5)]).train(2)
     assert game.sender.wrapped.temperature == game.sender.temperature == 0.25
 
 
 @pytest.mark.parametrize("kind", ["symbol_gs", "gru_gs"])
-def test_a_trainable_temperature_trains(stock, wrapped, kind):
-    stock.trainer(game := wrapped(kind, trainable_temperature=True)).train(1)
+def test_a_trainable_temperature_trains(egg_games, wrapped, kind):
+    egg_games.trainer(game := wrapped(kind, trainable_temperature=True)).train(1)
     assert game.sender.wrapped.temperature != 1
 
 
@@ -57,13 +57,13 @@ def pickled(game):
 
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, pickled])
-def test_a_copy_taken_in_mid_training_goes_on_alike_and_apart(stock, wrapped, kind, duplicate):
+def test_a_copy_taken_in_mid_training_goes_on_alike_and_apart(egg_games, wrapped, kind, duplicate):
     game = wrapped(kind)
-    game(*stock.batch())  # Its graph is never freed by a backward pass.
+    game(*egg_games.batch())  # Its graph is never freed by a backward pass.
     twin = duplicate(game)
     for each in (game, twin):
         torch.manual_seed(1)
-        stock.trainer(each).train(1)
+        egg_games.trainer(each).train(1)
     assert_same_weights(game, twin)
     twin.sender.channel.noise = twin.ct = 0.9
     assert (game.sender.channel.noise, game.ct) == (0.2, 0.5)
@@ -80,10 +80,10 @@ def test_to_moves_every_tensor(wrapped, kind):
 
 
 @pytest.mark.parametrize(("device", "dtype"), [("cpu", torch.float64), ("cuda", torch.float32)])
-def test_a_moved_game_trains(stock, wrapped, kind, device, dtype):
+def test_a_moved_game_trains(egg_games, wrapped, kind, device, dtype):
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
-    game, (inputs, labels) = wrapped(kind).to(device, dtype), stock.batch()
+    game, (inputs, labels) = wrapped(kind).to(device, dtype), egg_games.batch()
     game(inputs.to(device, dtype), labels.to(device))[0].backward()
     gradient = game.sender.agent.layer[0].weight.grad
     assert (gradient.device.type, gradient.dtype) == (device, dtype)
@@ -91,14 +91,16 @@ def test_a_moved_game_trains(stock, wrapped, kind, device, dtype):
 
 
 @pytest.mark.parametrize("saved_with_plugins", [False, True])
-def test_eggs_checkpoints_load_both_ways(egg, stock, wrapped, kind, tmp_path, saved_with_plugins):
+def test_eggs_checkpoints_load_both_ways(
+    egg, egg_games, wrapped, kind, tmp_path, saved_with_plugins
+):
     from egg.core.callbacks import Checkpoint
 
-    games = [stock.game(kind, seed=1), wrapped(kind)]
+    games = [egg_games.game(kind, seed=1), wrapped(kind)]
     source, target = reversed(games) if saved_with_plugins else games
-    (first := stock.trainer(source, [egg.CheckpointSaver(tmp_path)])).train(2)
+    (first := egg_games.trainer(source, [egg.CheckpointSaver(tmp_path)])).train(2)
     with torch.serialization.safe_globals([Checkpoint]):
-        (second := stock.trainer(target)).load_from_checkpoint(tmp_path / "final.tar")
+        (second := egg_games.trainer(target)).load_from_checkpoint(tmp_path / "final.tar")
     assert_same_weights(source, target)
     torch.testing.assert_close(*(each.optimizer.state_dict()["state"] for each in (first, second)))
 
@@ -133,12 +135,12 @@ def test_a_wrapper_starts_in_the_mode_of_what_it_wraps():
     assert (sender.train()(message) != message).all()
 
 
-def test_agents_may_be_replaced_through_the_pressure(stock, ids):
-    game = TopographicPressure(inner := stock.game("gru_gs"), 0.5)
-    game.receiver = receiver = stock.game("gru_gs", seed=1).receiver
-    game.sender = NoisySender(game.sender, ErasureNoise(stock.vocab_size, 1.0), eos="corrupt")
+def test_agents_may_be_replaced_through_the_pressure(egg_games, ids):
+    game = TopographicPressure(inner := egg_games.game("gru_gs"), 0.5)
+    game.receiver = receiver = egg_games.game("gru_gs", seed=1).receiver
+    game.sender = NoisySender(game.sender, ErasureNoise(egg_games.vocab_size, 1.0), eos="corrupt")
     assert inner.receiver is receiver
-    assert (ids(game(*stock.batch())[1].message) == torch.tensor([7, 7, 0])).all()
+    assert (ids(game(*egg_games.batch())[1].message) == torch.tensor([7, 7, 0])).all()
 
 
 def test_replacing_a_wrappers_method_leaves_the_wrapped_modules_alone():

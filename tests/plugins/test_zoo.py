@@ -12,12 +12,15 @@ import torch
 
 from callbacks import IteratedLearning, ProgressDisplay, ReceiverReset
 from compolab.cli import main as compolab
-from compolab.engine.stock import run_game
+from compolab.engine.egg_scripts import run_game
 from compolab.errors import InputError
+from compolab.files.runs import RunFolder
 from games import attach
-from games.stock import folder
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*found in sys.modules", "ignore:::egg.*")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore:.*found in sys.modules", "ignore:::egg.*"),
+]
 
 SHARED = "--n_epochs 2 --random_seed 3 --no_cuda --vocab_size 6 --batch_size 8"
 BASIC = "basic_games.play --n_attributes 2 --n_values 4 --max_len 3 --validation_batch_size 16"
@@ -113,9 +116,7 @@ def test_a_game_keeps_its_numbers_until_noise_or_pressure_is_asked_for(
 
 @pytest.mark.parametrize("name", ["reco gs", "discri rf", "objects", "compo"])
 def test_measure_finds_in_the_folder_what_was_logged(run, capsys, tmp_path, name):
-    last = validations(
-        run(words(ZOO[name][0], "--noise 0.1 --n_epochs 1 --vocab_size 40 --out_dir out"))
-    )[-1]
+    last = validations(run(words(ZOO[name][0], "--n_epochs 1 --vocab_size 40 --out_dir out")))[-1]
     compolab(["measure", "out", "--json", "--permutations", "0"])
     measured = json.loads(capsys.readouterr().out)
     assert last["entropy"] > 0
@@ -154,19 +155,77 @@ def test_broken_probes_neither_fail_a_solved_game_nor_enter_its_log(
 
     original = egg.SenderReceiverRnnReinforce.__init__
     monkeypatch.setattr(egg.SenderReceiverRnnReinforce, "__init__", build)
-    folder.start(tmp_path, "compo", dict.fromkeys(["load_from_checkpoint", "preemptable"]))
+    RunFolder(tmp_path).start({"game": "compo", "options": {}})
     attach.main(words(ZOO["compo"][0], "--noise 0.1"), swept=tmp_path)
     kept, aside = capsys.readouterr()
     assert kept.count("uniform holdout") == aside.count("uniform holdout") == 1
     assert "warning: training finished" in aside and (tmp_path / "language.csv").is_file()
 
 
-def test_a_stock_game_resumes_and_repeats_no_line(run, tmp_path):
+def test_an_egg_game_resumes_and_repeats_no_line(run, tmp_path):
     flags = "--noise 0.1 --out_dir out --checkpoint_dir saved --checkpoint_freq 1"
     run(words(ZOO["compo"][0], flags))
     run(words(ZOO["compo"][0], f"{flags} --n_epochs 3 --load_from_checkpoint saved/1.tar"))
     log = records((tmp_path / "out/metrics.jsonl").read_text())
     assert [line["epoch"] for line in log] == [1, 2, 3]
+
+
+def files_of(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_no_second_start_overwrites_a_finished_run(run, tmp_path, monkeypatch):
+    (tmp_path / "saved").mkdir()
+    monkeypatch.setenv("SLURM_JOB_ID", "1")
+    flags = "--noise 0.1 --out_dir out --checkpoint_dir saved --checkpoint_freq 1 --preemptable"
+    run(words(ZOO["autoenc rf"][0], flags))
+    before = files_of(tmp_path / "out")
+    for more, cause in [
+        ("--random_seed 4", "--random_seed 3"),
+        ("--noise 0.2", "--noise 0.1"),
+        ("--n_epochs 1", "raise --n_epochs"),
+        ("--fp16", "loss scale"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            run(words(ZOO["autoenc rf"][0], f"{flags} {more}"))
+    run(words(ZOO["autoenc rf"][0], flags))  # A requeued job finds nothing left to do.
+    monkeypatch.delenv("SLURM_JOB_ID")  # Outside Slurm, EGG starts afresh.
+    for more in ("", "--random_seed 4"):
+        with pytest.raises(InputError, match="holds a run"):
+            run(words(ZOO["autoenc rf"][0], f"{flags} {more}"))
+    assert files_of(tmp_path / "out") == before
+
+
+def test_distributed_training_is_refused_before_the_game_starts(monkeypatch, tmp_path):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.raises(InputError, match="a run takes one process"):
+        attach.main(words(ZOO["channel"][0], "--out_dir out"))
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("name", ["reco gs", "channel", "compo"])
+def test_plugins_are_named_by_flags_and_bring_their_own(run, tmp_path, name):
+    flags = "--noise 0.3 --channel burst --burst_length 2 --loss uniform_symbols --weight 0.5"
+    flags += " --metric compolab.metrics:topsim --out_dir out"
+    last = validations(run(words(ZOO[name][0], flags)))[-1]
+    options = RunFolder(tmp_path / "out").config()["options"]
+    assert (options["burst_length"], options["weight"]) == (2, 0.5)
+    assert {"burst_length", "weight", "noise"} <= attach.flag_names(flags.split())
+    assert last["uniform_symbols"] > 0 and last["symbols_changed"] == pytest.approx(0.3, abs=0.05)
+    assert json.dumps(last["metrics_topsim"]) == json.dumps(last["topsim"])
+
+
+@pytest.mark.parametrize(("flags", "share"), [("", 1), ("--noise_eos protect", 0)])
+def test_the_log_has_the_share_of_symbols_that_noise_changes(run, tmp_path, flags, share):
+    (tmp_path / "ends.py").write_text(
+        "import torch, channels\n"
+        "class Ends(channels.Channel):\n"
+        "    def forward(self, message):\n"
+        "        is_eos = message[..., :1] == 1\n"
+        "        return torch.eye(self.vocab_size)[is_eos.squeeze(-1).long()]\n"
+    )
+    lines = run(words(ZOO["channel"][0], f"--channel ends:Ends --noise 1 {flags}"))
+    assert validations(lines)[-1]["symbols_changed"] == share
 
 
 def test_a_warm_up_resumes_on_a_loader_of_the_zoo_that_has_no_length(run):
@@ -195,28 +254,28 @@ SCRIPT = """
 import argparse, torch
 from egg.core import Trainer, init
 from egg.zoo.compo_vs_generalization.archs import Freezer
-from own_parts import stock, games
+from own_parts import egg_games, games
 
 def main(params):
     parser = argparse.ArgumentParser()
     parser.add_argument("--noise", default="unset")
     print('{"own_noise": "%s"}' % init(parser, params).noise)
-    game, probe = stock.game("gru_reinforce"), stock.game("gru_reinforce")
+    game, probe = egg_games.game("gru_reinforce"), egg_games.game("gru_reinforce")
     probe.sender = Freezer(probe.sender)
     for each, trained in ((game, game), (probe, probe.receiver), (game, game)):
         optimizer = torch.optim.Adam(trained.parameters())
-        trainer = Trainer(each, optimizer, [stock.batch()], None, [stock.batch(1)])
+        trainer = Trainer(each, optimizer, [egg_games.batch()], None, [egg_games.batch(1)])
         trainer.train(1)
         games.append(trainer.game)
 """
 
 
 def test_a_script_of_several_trainers_with_a_noise_flag_of_its_own(
-    egg, run, stock, tmp_path, monkeypatch
+    egg, run, egg_games, tmp_path, monkeypatch
 ):
     (tmp_path / "mine.py").write_text(SCRIPT)
     parts = type(sys)("own_parts")
-    parts.stock, parts.games = stock, []
+    parts.egg_games, parts.games = egg_games, []
     monkeypatch.setitem(sys.modules, "own_parts", parts)
     build = egg.Trainer.__init__
     own, *scored = run(["mine.py", "--noise", "0.2", "--ct=1", "--", "--noise", "loud"])
@@ -239,12 +298,13 @@ def test_a_script_of_several_trainers_with_a_noise_flag_of_its_own(
         (["games.reconstruction"], "has these plugins already"),
         (["needy.py"], "imports no_such_library, which is not installed"),
         (["egg.zoo.channel.archs"], "built no egg.core.Trainer"),
-        (words(SIGNAL, "--noise 2"), "--noise: expected a number from 0 to 1"),
-        (words(SIGNAL, "--ct nan"), "--ct: expected a number from 0 up"),
+        (words(SIGNAL, "--noise 2"), "--noise: must be a number from 0 to 1"),
+        (words(SIGNAL, "--ct nan"), "--ct: must be a number from 0"),
+        (words(SIGNAL, "--loss xent"), "game's own goes after --"),
         (words(SIGNAL, "--ct 1"), "give --topo_reference"),
         (words(SIGNAL, "--ct 1 --topo_reference lin1"), "or a layer: sender.agent.lin1"),
         (words(SIGNAL, "--meanings sender_input"), "holds no attributes"),
-        (words(ZOO["channel"][0], "--channel_vocab_size 9"), "vocab_size 9, but the sender 6"),
+        (words(ZOO["channel"][0], "--channel_vocab_size 9"), "vocab_size 9, but the sender has 6"),
     ],
 )
 def test_mistakes_are_named(tmp_path, params, cause):

@@ -1,4 +1,4 @@
-"""Running someone's EGG game unedited, with a say in how its trainers are built."""
+"""Running an unedited EGG game, and changing the arguments of the trainers that it builds."""
 
 import inspect
 import json
@@ -10,12 +10,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from traceback import extract_tb
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 import torch
 
-from compolab.engine.trainers import require_egg
+from compolab.engine.trainers import refuse_distributed, require_egg
 from compolab.errors import InputError
 
 Arguments = dict[str, Any]
@@ -44,10 +43,11 @@ def run_game(game: str, params: Sequence[str], edit: Callable[[Arguments], None]
     """Run a module or a script as `python` would. `edit` may change each trainer's arguments."""
     core = require_egg("attaching to a game")
     find_game(game)
+    refuse_distributed()
     with (
         _edited(core.Trainer, edit) as trainers,
         _zoo_repairs(core),
-        patch.object(sys, "argv", [game, *params]),
+        _replaced(sys, "argv", [game, *params]),
     ):
         try:
             names = _run_as_main(game)
@@ -77,7 +77,19 @@ def game_options() -> dict[str, Any]:
     options = require_egg("attaching to a game").get_opts()
     if options is None:
         raise InputError("the game must call egg.core.init before it builds a trainer")
+    if options.distributed_context.is_distributed:
+        raise InputError("the game started distributed training, but a run takes one process")
     return vars(options)
+
+
+@contextmanager
+def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    original = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)
 
 
 @contextmanager
@@ -92,7 +104,7 @@ def _edited(trainer: type, edit: Callable[[Arguments], None]) -> Iterator[list[A
         built.append(type(args[0]))
         build(*call.args, **call.kwargs)
 
-    with patch.object(trainer, "__init__", edit_and_build):
+    with _replaced(trainer, "__init__", edit_and_build):
         yield built
 
 
@@ -101,7 +113,7 @@ def _zoo_repairs(core: Any) -> Iterator[None]:
     """Without these, games of EGG's zoo fail to resume, or at their end. No number changes."""
     torch.serialization.add_safe_globals([core.callbacks.Checkpoint])
     try:
-        with patch.object(json.JSONEncoder, "default", _numpy_as_json):
+        with _replaced(json.JSONEncoder, "default", _numpy_as_json):
             yield
     except TypeError as error:
         # `compo_vs_generalization` probes only a solved game, so a sweep would lose its best runs.

@@ -1,0 +1,1 @@
+"""What `python -m games.attach` adds to an unedited EGG game."""

@@ -1,1 +1,0 @@
-"""What `python -m games.attach` adds to a stock EGG game."""

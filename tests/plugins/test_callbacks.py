@@ -37,6 +37,7 @@ def scores(egg_games, ids):
 
 
 @pytest.mark.parametrize("max_len", [1, 3])
+@pytest.mark.slow
 def test_a_console_logger_listed_first_prints_the_scores_of_what_was_sent(
     egg, egg_games, scores, kind, max_len, capsys
 ):
@@ -48,6 +49,7 @@ def test_a_console_logger_listed_first_prints_the_scores_of_what_was_sent(
     assert {name: line[name] for name in expected} == pytest.approx(expected, nan_ok=True)
 
 
+@pytest.mark.slow
 def test_tensorboard_gets_the_scores(egg, egg_games, scores, tmp_path):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
     from torch.utils.tensorboard import SummaryWriter
@@ -186,6 +188,7 @@ class Endless(torch.utils.data.IterableDataset):
 
 
 @pytest.mark.parametrize("sized", [True, False])
+@pytest.mark.slow
 def test_progress_goes_to_the_terminal_on_stderr(egg_games, scores, capsys, monkeypatch, sized):
     monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("TERM", "xterm")

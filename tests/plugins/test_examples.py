@@ -21,12 +21,14 @@ def run(egg, monkeypatch, capsys):
     return lines_of
 
 
+@pytest.mark.slow
 def test_an_egg_game_before_and_after(run):
     _, _, before, _, _, after = run("stock_egg_game.py", "--n_epochs", "3")
     assert min(before["acc_attr"], after["acc_attr"]) > 0.55  # Chance is 1/4.
     assert "topsim" not in before and after["topsim"] > 0.2 and after["topo_pearson"] > 0.5
 
 
+@pytest.mark.slow
 def test_a_game_of_ones_own(run):
     last = run("own_game.py", "--n_epochs", "5")[-1]
     assert last["epoch"] == 5 and last["acc"] > 0.6 and last["topsim"] > 0.4

@@ -68,6 +68,7 @@ def twos(ids):
         (partial(LOSSES["short_messages"], weight=1), length),
     ],
 )
+@pytest.mark.slow
 def test_the_gradient_is_that_of_the_expectation(estimator, loss, cost):
     game, batch = stack(estimator, {"mine": loss}, size=20_000)
     table = game.sender.table
@@ -141,6 +142,7 @@ def test_a_loss_sees_the_batch_of_an_egg_game(egg_games, kind, ids):
 
 
 @pytest.mark.parametrize("kind", ["lstm_gs", "gru_reinforce"])
+@pytest.mark.slow
 def test_a_cost_of_length_shortens_an_egg_games_messages(egg_games, kind):
     game = ExtraLosses(egg_games.game(kind), {"short": partial(short_words, weight=3.0)})
     optimizer, lengths = torch.optim.Adam(game.parameters(), lr=0.05), []

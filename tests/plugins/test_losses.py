@@ -164,6 +164,7 @@ def test_only_hidden_lets_the_gradient_into_the_reference(reference):
 
 
 @pytest.mark.parametrize("reference", ["hidden", "hidden_detached", "meaning"])
+@pytest.mark.slow
 def test_the_pressure_alone_raises_the_correlation_and_moves_only_the_sender(reference):
     game = TopographicPressure(Game(), 1, reference)
     optimizer, rhos = torch.optim.Adam(game.parameters(), lr=0.03), []

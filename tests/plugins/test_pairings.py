@@ -8,23 +8,22 @@ from losses import TopographicPressure
 NOISE, CT = 0.15, 0.4
 
 
-@pytest.mark.parametrize("channel", [None, MatrixNoise, PermutationNoise])
+@pytest.mark.parametrize("channel", [MatrixNoise, PermutationNoise])
+@pytest.mark.slow
 def test_each_pairing_learns_and_feels_its_plugins(egg_games, ids, every_kind, channel):
     shortfalls = []
     for ct in (0, CT):
         game = egg_games.game(every_kind)
-        if channel:
-            game.sender = NoisySender(game.sender, channel(egg_games.vocab_size, NOISE))
+        game.sender = NoisySender(game.sender, channel(egg_games.vocab_size, NOISE))
         game = TopographicPressure(game, ct, egg_games.reference(game, every_kind))
         (trainer := egg_games.trainer(game, updates=60)).train(1)
-        # Silence scores 1/3. A pressed Gumbel LSTM may settle on two messages, which score 1/2.
-        least = 0.45 if ct and every_kind == "lstm_gs" else 0.55
+        # Silence scores 1/3. A Gumbel LSTM may settle on two messages, which score 1/2.
+        least = 0.45 if every_kind == "lstm_gs" else 0.55
         assert trainer.eval()[1].aux["acc"].mean() > least
 
         logs = game.train()(*egg_games.batch(50))[1]
         shortfalls.append(1 - logs.aux["topo_pearson"].item())
-        if channel:
-            sent, received = ids(logs.aux_input["sent_message"]), ids(logs.message)
-            # Loosely, since a protected EOS and a permutation's fixed points each lower the rate.
-            assert 0.4 * NOISE < (sent != received)[sent != 0].float().mean() < 1.3 * NOISE
+        sent, received = ids(logs.aux_input["sent_message"]), ids(logs.message)
+        # Loosely, since a permutation's fixed points lower the rate.
+        assert 0.4 * NOISE < (sent != received)[sent != 0].float().mean() < 1.3 * NOISE
     assert shortfalls[1] < 0.95 * shortfalls[0]

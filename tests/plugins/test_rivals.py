@@ -53,6 +53,7 @@ def weights_by_update(egg, game, optimizer, callback, updates):
 
 
 @pytest.mark.parametrize("kind", [torch.optim.Adam, torch.optim.Adagrad, torch.optim.NAdam])
+@pytest.mark.slow
 def test_after_a_reset_training_goes_on_as_with_a_new_receiver_and_optimiser(egg, kind):
     game, fresh = egg_game(egg, "gs"), egg_game(egg, "gs")
     by_hand = copy.deepcopy(game)
@@ -91,6 +92,7 @@ def test_the_senders_optimiser_state_can_be_kept(egg):
 
 
 @pytest.mark.parametrize("mode", ["symbol", "gs", "rf"])
+@pytest.mark.slow
 def test_a_generation_has_new_agents_and_a_receiver_that_first_learns_alone(egg, mode):
     game = egg_game(egg, mode)
     game.sender = NoisySender(game.sender, MatrixNoise(3, 0.1))
@@ -104,6 +106,7 @@ def test_a_generation_has_new_agents_and_a_receiver_that_first_learns_alone(egg,
 
 
 @pytest.mark.parametrize("mode", ["symbol", "gs", "rf"])
+@pytest.mark.slow
 def test_a_new_sender_inherits_the_language(egg, mode):
     def language():
         ids = game.sender.eval()(OBJECTS)
@@ -146,7 +149,7 @@ def test_raised_ids_are_imitated_whole(egg, noisy):
     torch.testing.assert_close(imitation_loss(sender, BATCH[0], messages), -log_probs.sum(1))
     torch.manual_seed(0)
     assert spoken(sender, BATCH[0]).unique().tolist() == [1, 2, 3]
-    with pytest.raises(InputError, match="symbols are 1 to 3"):
+    with pytest.raises(InputError, match="symbols 1 to 3"):
         imitation_loss(sender, BATCH[0], messages - 1)
 
 

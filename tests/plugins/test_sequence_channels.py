@@ -58,6 +58,7 @@ DEFINITIONS = {DeletionNoise: deletions, InsertionNoise: insertions, BurstNoise:
 
 
 @each_kind
+@pytest.mark.slow
 def test_each_run_receives_messages_as_often_as_the_definition_says(make):
     sent, levels = [1, 2, 1, 0], [0.1, 0.4]
     runs = make(V, levels)(torch.tensor(sent).expand(2, N, 4))
@@ -130,6 +131,7 @@ class Table(nn.Module):
 @pytest.mark.parametrize(
     ("make", "law"), [(MatrixNoise, substitutions), (DeletionNoise, deletions)]
 )
+@pytest.mark.slow
 def test_reinforce_stays_unbiased_when_noise_moves_the_eos(form, make, law):
     sender, exact = Table(form), 0
     p = sender.table.softmax(-1)

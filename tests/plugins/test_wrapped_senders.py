@@ -51,6 +51,7 @@ def played(egg_games, kind, wrap, **options):
 
 @pytest.mark.parametrize("wrap", [Around, nn.DataParallel])
 @pytest.mark.parametrize("when", ["auto", "before"])
+@pytest.mark.slow
 def test_a_wrapper_that_changes_nothing_changes_nothing(egg_games, kind, wrap, when):
     if wrap is nn.DataParallel and torch.cuda.is_available():
         pytest.skip("DataParallel would move the sender to the GPU")
@@ -58,6 +59,7 @@ def test_a_wrapper_that_changes_nothing_changes_nothing(egg_games, kind, wrap, w
     torch.testing.assert_close(played(egg_games, kind, wrap, when=when), plain)
 
 
+@pytest.mark.slow
 def test_a_compiled_sender_that_has_run_already_is_reached(egg_games):
     plain = played(egg_games, "symbol_gs", lambda sender: sender)
     torch.testing.assert_close(played(egg_games, "symbol_gs", compiled), plain)

@@ -29,6 +29,7 @@ def assert_same_weights(first, second):
 
 
 @pytest.mark.parametrize("make", [MatrixNoise, PermutationNoise])
+@pytest.mark.slow
 def test_without_noise_or_pressure_training_is_identical(egg_games, wrapped, every_kind, make):
     egg_games.trainer(plain := egg_games.game(every_kind)).train(2)
     game = wrapped(every_kind, noise=0, ct=0, make=make)
@@ -40,6 +41,7 @@ def test_without_noise_or_pressure_training_is_identical(egg_games, wrapped, eve
 
 
 @pytest.mark.parametrize("kind", ["symbol_gs", "gru_gs"])
+@pytest.mark.slow
 def test_annealing_reaches_the_sender(egg, egg_games, wrapped, kind):
     game = wrapped(kind)
     egg_games.trainer(game, [egg.TemperatureUpdater(game.sender, decay=0.5)]).train(2)
@@ -57,6 +59,7 @@ def pickled(game):
 
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, pickled])
+@pytest.mark.slow
 def test_a_copy_taken_in_mid_training_goes_on_alike_and_apart(egg_games, wrapped, kind, duplicate):
     game = wrapped(kind)
     game(*egg_games.batch())  # Its graph is never freed by a backward pass.
@@ -91,6 +94,7 @@ def test_a_moved_game_trains(egg_games, wrapped, kind, device, dtype):
 
 
 @pytest.mark.parametrize("saved_with_plugins", [False, True])
+@pytest.mark.slow
 def test_eggs_checkpoints_load_both_ways(
     egg, egg_games, wrapped, kind, tmp_path, saved_with_plugins
 ):

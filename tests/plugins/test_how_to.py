@@ -42,7 +42,7 @@ def test_the_commands_of_a_page_log_the_users_plugin(page, request, tmp_path, mo
         else:
             words += ["--n_epochs", "1", "--updates_per_epoch", "2"]
         if words[1] == "sweep":
-            compolab([*words[1:], "--workers", "1"])
+            compolab(words[1:])
             runs = Path(words[words.index("--out_dir") + 1]).glob("**/config.json")
             lines = [RunFolder(run.parent).results()[-1] for run in runs]
             assert len(lines) == 4

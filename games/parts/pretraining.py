@@ -62,6 +62,9 @@ class PretrainedData(Data):
     def split(self, options: Options, seed: int) -> Split:
         return self._split
 
+    def splits_evenly(self, options: Options) -> bool:
+        return True
+
     @property
     def shows_pixels(self) -> bool:
         return False

@@ -42,7 +42,8 @@ METRICS = [
 
 def invent_run(run: SweepRun, rng: np.random.Generator) -> None:
     run.folder.mkdir(parents=True)
-    config = {"format_version": 1, "dataset": "made-up numbers", "attributes": ATTRIBUTES}
+    config = {"format_version": 1, "options": run.options}
+    config |= {"dataset": "made-up numbers", "attributes": ATTRIBUTES}
     (run.folder / "config.json").write_text(json.dumps(config))
     (run.folder / "status.json").write_text('{"state": "finished"}')
     ends = rng.beta(8, 1 + 8 * run.options["noise"]) * rng.uniform(0.85, 1, len(METRICS))

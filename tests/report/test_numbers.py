@@ -132,6 +132,14 @@ def test_runs_with_the_same_flags_but_another_default_are_reported_separately(ma
     assert "differ in ct, so they are reported separately" in view.study.notes[0]
 
 
+def test_runs_that_were_scored_per_row_are_not_averaged_with_newer_ones(make_sweep):
+    folder = make_sweep([{}], range(2), lambda _, seed: {"acc": seed})
+    edit_config(folder / "cell0/seed0", lambda config: config.update(scored_per_row=True))
+    view = view_of(folder)
+    assert list(view.cells["scoring"]) == ["per row", "per object"]
+    assert list(view.means["value"]) == [0, 1]
+
+
 def test_a_users_metric_leads_and_a_plugins_parameter_is_an_option(make_sweep):
     ours = ["loss", "acc", "acc_all", "topsim", "posdis", "conflict_count", "symbols_changed"]
     ours += ["zero_shot_acc", "zero_shot_acc_all", "zero_shot_acc_near"]

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
+import numpy as np
 import pandas as pd
 
 from compolab.experiments.report.settings import DEFAULT, NOT_USED, as_text, distinct
@@ -36,6 +37,12 @@ def full_options(runs: pd.DataFrame, accepted: Accepted) -> tuple[pd.DataFrame, 
         # A run without a result is counted with the newest run that has one.
         values = values.fillna(values.groupby(cells).transform("last"))
         options[name] = values.fillna(options.get(name, DEFAULT))
+    # Runs stored in formats 1 and 2 scored a table's repeated rows as separate objects.
+    per_row = configs.map(lambda config: bool(config.get("scored_per_row")))
+    if per_row.nunique() > 1:
+        options["scoring"] = np.where(
+            per_row.reindex(runs.index, fill_value=False), "per row", "per object"
+        )
     warnings = []
     if unequal:
         warnings.append(

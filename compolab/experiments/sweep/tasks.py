@@ -29,7 +29,7 @@ def describe(game: SweptGame) -> tuple[bool, int]:
 def flag_names(game: SweptGame, plugins: Values) -> set[str]:
     """The flags that exist with this channel, loss and metric. A plain game has no plugins."""
     owner = import_module(ATTACH) if game.attached else game.spec()
-    return set(owner.flag_names(as_flags(plugins))) if hasattr(owner, "flag_names") else set()
+    return set(owner.flag_names(as_flags(plugins))) if owner else set()
 
 
 def boolean_spellings(game: SweptGame, name: str, others: Values) -> dict[bool, Value]:

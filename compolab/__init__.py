@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from compolab.experiments.report.study import load_results
     from compolab.experiments.sweep.python_api import sweep
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["InputError", "SweepError", "load_results", "report", "sweep"]
 
 _HOMES = {

@@ -26,13 +26,17 @@ def main(params: Sequence[str]) -> None:
         description="Freeze a trained sender, and train new receivers on its messages.",
     )
     parser.add_argument("folders", nargs="+", type=Path, metavar="RUN", help="a run's folder")
-    parser.add_argument("--receivers", type=whole(1, 1000), default=3, help="how many (3)")
-    parser.add_argument("--updates", type=whole(1), default=1000, help="for each (1000)")
+    parser.add_argument(
+        "--receivers", type=whole(1, 1000), default=3, help="how many new receivers (3)"
+    )
+    parser.add_argument("--updates", type=whole(1), default=1000, help="updates for each (1000)")
     parser.add_argument("--every", type=whole(1), default=20, help="updates per validation (20)")
-    parser.add_argument("--lr", type=positive, help="theirs; by default the run's own")
-    parser.add_argument("--target_acc", type=probability, help="by default the run's own")
+    parser.add_argument("--lr", type=positive, help="their learning rate; by default the run's")
+    parser.add_argument(
+        "--target_acc", type=probability, help="the accuracy to reach; by default the run's"
+    )
     parser.add_argument("--dataset", help="where the run's own data file is, if it has moved")
-    parser.add_argument("--data_dir", help="likewise")
+    parser.add_argument("--data_dir", help="where the run's image set is, if it has moved")
     parser.add_argument("--game", metavar="MODULE", help="needed for a run of your own game")
     with one_line_errors():
         flags = parser.parse_args(params)

@@ -1,4 +1,4 @@
-"""Putting a chosen message to a receiver, in any game that the runner trains."""
+"""Giving a receiver a chosen message, in any game that the runner trains."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from games.parts.game import Game
 
 
 def output_like(example: Any, ids: Tensor, vocab_size: int) -> Any:
-    """What the sender that once gave `example` would give if it were sure of `ids`."""
+    """The message `ids` in the same form as `example`, which is an output of the sender."""
     symbols = nn.functional.one_hot(ids, vocab_size).float()
     if isinstance(example, Message):
         logits = torch.zeros_like(symbols[..., : example.logits.shape[-2], :])

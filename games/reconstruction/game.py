@@ -1,7 +1,9 @@
-"""The reconstruction game of the pressure paper.
+"""The reconstruction game of the pressure paper (Algorithm 1).
 
-Its objective is the cross-entropy of `NameAttributes`, averaged over attributes, to which
-`TopographicPressure` adds ct × `topographic_loss`.
+    loss = mean over attributes of cross-entropy + ct (1 − ρ)
+
+The first term is `NameAttributes.loss`. The second is `losses.topographic_loss`, which the runner
+adds to every game.
 """
 
 from games.parts.game import Game

@@ -14,8 +14,8 @@ QUICK = PAPER | {"n_epochs": 70, "temperature": 2.0}
 # Weight decay ties each position to one attribute, and the KL stops two values from sharing a word.
 COMPOSITIONAL = QUICK | {"n_epochs": 20, "lr": 0.02, "weight_decay": 1e-4, "kl": 0.01}
 DEFAULT = COMPOSITIONAL | {"n_epochs": 16, "min_epoch": 100}
-# What `default` changes for the recurrent listener. With torch's small first weights or with
-# straight-through messages, that listener stays near one attribute in two.
+# What `default` changes for the recurrent listener. With torch's small initial weights or with
+# straight-through messages, that listener gets only about half the attributes right.
 RECURRENT = {
     "input_gain": 8.0,
     "forget_bias": 3.0,
@@ -45,11 +45,11 @@ class ReconstructionOptions(GridOptions):
         ("linear", "recurrent"),
         f"the listener; for recurrent, the default preset has {_RECURRENT_FLAGS}",
     )
-    input_gain: float = flag(1.0, positive, "scales the recurrent listener's first input weights")
-    forget_bias: float = flag(0.0, weight, "added to its forget gates' first biases")
-    hidden_size: int = flag(64, whole(1, 4096), "of the LSTMs")
+    input_gain: float = flag(1.0, positive, "scales the recurrent listener's initial input weights")
+    forget_bias: float = flag(0.0, weight, "added to its forget gates' initial biases")
+    hidden_size: int = flag(64, whole(1, 4096), "the size of the LSTMs' states")
     embed_dim: int = flag(32, whole(1, 4096), "the size of the sender's symbol embeddings")
-    dropout: float = flag(0.0, share, "on the state before each agent's output layer")
+    dropout: float = flag(0.0, share, "the dropout rate before each agent's output layer")
     weight_decay: float = flag(0.0, weight, "the optimiser's weight decay")
 
     @classmethod

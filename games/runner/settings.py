@@ -1,4 +1,4 @@
-"""The state of a training that is in neither the weights nor the optimiser's moments."""
+"""Saving the plain numbers that training changes, such as a temperature or a learning rate."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,9 +8,9 @@ from torch import nn
 
 
 class Settings:
-    """The numbers on modules and parameter groups that have changed, such as a temperature.
+    """The numbers on modules and on the optimiser's groups that differ from their initial values.
 
-    The others are left out, so that a flag can still change them for a loaded checkpoint.
+    The others are not saved, so that a flag can still change them for a loaded checkpoint.
     """
 
     def __init__(self, game: nn.Module, optimizer: torch.optim.Optimizer) -> None:
@@ -56,5 +56,5 @@ class Settings:
 
 
 def _is_number(value: Any) -> bool:
-    """Adam's betas are a pair of them."""
+    """A tuple of numbers counts too, such as Adam's betas."""
     return all(type(x) in (int, float) for x in (value if type(value) is tuple else [value]))

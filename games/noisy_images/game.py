@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from compolab.datasets.catalog import symbolic_world
+from compolab.errors import InputError
 from games.noisy_images.agents import Receiver, make_sender
 from games.noisy_images.options import NoisyImageOptions
 from games.parts.data import Data
@@ -11,6 +12,7 @@ from games.parts.estimators import Message
 from games.parts.game import Game
 from games.parts.loading import image_data
 from games.parts.optimizers import make_optimizer
+from games.parts.pretraining import PretrainedData
 from games.parts.setup import Setup
 from games.parts.tasks import NameAttributes
 from games.spec import GameSpec
@@ -52,13 +54,24 @@ def optimizer(options: NoisyImageOptions, weights: list[nn.Parameter]) -> torch.
 
 def data(options: NoisyImageOptions) -> Data:
     if options.dataset != "symbolic":
-        return image_data(options)
+        return _images(options)
     return Data(
         symbolic_world(options.features),
         one_class=options.encoding == "class",
         scrambled=options.scramble_features,
         trains_on_all=True,
     )
+
+
+def _images(options: NoisyImageOptions) -> Data:
+    images, needed = image_data(options), options.min_vision_acc
+    if needed and isinstance(images, PretrainedData) and images.vision_acc < needed:
+        raise InputError(
+            f"the pretrained vision classifies only {images.vision_acc:.0%} of these images "
+            f"correctly, and --min_vision_acc is {needed}: raise --vision_updates from "
+            f"{options.vision_updates}, or use --vision timm:resnet18.a1_in1k"
+        )
+    return images
 
 
 GAME = GameSpec(

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 from compolab.errors import InputError
 from games.flags import Presets, flag
-from games.kinds import weight, whole
+from games.kinds import probability, weight, whole
 from games.parts.data_options import ImageOptions
 
 # On pretrained vision, minimise the exact expected loss, with an entropy bonus and a KL term that
@@ -15,17 +15,21 @@ DEFAULT = {
     "vocab_size": 5,
     "vision": "pretrained",
     "vision_updates": 1000,
+    "min_vision_acc": 0.9,
     "pixels": "centred",
     "receiver_layers": 0,
     "estimator": "exact",
     "entropy_bonus": 0.2,
-    "kl_start": 0.6,
-    "kl_updates": 3000,
+    "kl_start": 0.5,
+    "kl_updates": 4000,
+    "l2": 0.0,  # Under a strong KL, L2 can shrink the weights to 0, and they never recover.
     "batch_size": 16,
-    "lr": 3e-3,
+    "lr": 4e-3,
     "n_epochs": 4,
     "updates_per_epoch": 1000,
 }
+# What `default` changes for an estimator that samples. Its noisy gradients need a weaker KL.
+SAMPLED = {"kl_start": 0.3, "kl": 0.05, "batch_size": 64}
 
 PAPER = {
     "dataset": "rendered_shapes3d",
@@ -46,8 +50,8 @@ QUICK = PAPER | {
     "noise_warmup": 2500,
     "eval_messages": "argmax",
 }
-# Under noise and a strong KL, only a compositional language is stable. Noise-free phases let the
-# convolutions learn to tell similar shapes apart. Each epoch ends with one.
+# Phases with noise and a strong KL favour a compositional language. Noise-free phases between them
+# let the convolutions learn to tell similar shapes apart.
 COMPOSITIONAL = QUICK | {
     "lr": 2e-3,
     "receiver_layers": 0,
@@ -59,7 +63,8 @@ COMPOSITIONAL = QUICK | {
     "noise_kl": 0.38,
     "eval_messages": "sample",
 }
-# The same cycle in smaller batches. Relaxed messages teach the convolutions sooner.
+# The same phases with smaller batches and relaxed messages, which train the convolutions faster.
+# At --noise 0 the strong KL stays, and harms the agents. So that run is not a fair control.
 CYCLED = QUICK | {
     "batch_size": 16,
     "lr": 2e-3,
@@ -71,8 +76,9 @@ CYCLED = QUICK | {
     "noise_cycle": [700, 300],
     "noise_kl": 0.2,
 }
-# New receivers and noise push each symbol to name one feature, and a calm second half lets the
-# convolutions tell similar shapes apart. Layers that name only shapes are less misled by a new hue.
+# Receiver resets and noise push each symbol to name one feature. The second half has no noise, so
+# that the convolutions learn to tell similar shapes apart. Each symbol has its own network, so the
+# one that names the shape can ignore the hue.
 ZERO_SHOT = CYCLED | {
     "sender_layers": "separate",
     "receiver_reset": 250,
@@ -89,7 +95,11 @@ ZERO_SHOT = CYCLED | {
 
 @dataclass(frozen=True, kw_only=True)
 class NoisyImageOptions(ImageOptions):
-    """A sender describes an image through a noisy channel, and a receiver names its features."""
+    """A sender describes an image through a noisy channel, and a receiver names its features.
+
+    With --estimator gumbel or reinforce, the default preset has --kl_start 0.3 --kl 0.05
+    --batch_size 64.
+    """
 
     PRESETS: ClassVar[Presets] = {
         "default": DEFAULT,
@@ -103,6 +113,12 @@ class NoisyImageOptions(ImageOptions):
     encoding: str = flag(
         "attributes", ("attributes", "class"), "--dataset symbolic: a one-hot per attribute, or one"
     )
+    min_vision_acc: float = flag(
+        0.0,
+        probability,
+        "refuse pretrained vision with a lower test accuracy; 0 if you give --vision_updates",
+        incidental=True,
+    )
     sender_layers: str = flag(
         "shared", ("shared", "separate"), "one network for all symbols, or one for each"
     )
@@ -114,11 +130,18 @@ class NoisyImageOptions(ImageOptions):
 
     @classmethod
     def resolve(cls, given: Mapping[str, Any], defaults: Mapping[str, Any] | None = None) -> Self:
-        defaults = dict(cls.defaults(given.get("preset")) if defaults is None else defaults)
-        if given.get("dataset") == "symbolic" or given.get("tile"):
-            defaults["vision"] = "learned"  # There are no fixed images to pretrain on.
-        if given.get("vision", defaults["vision"]) != "pretrained":
-            defaults["vision_updates"] = ImageOptions.vision_updates
+        defaults = cls.defaults(given.get("preset")) if defaults is None else defaults
+        # Not by the preset's name: a stored sweep's `default` may be an earlier recipe.
+        if defaults["estimator"] != "exact":
+            return super().resolve(given, defaults)
+        defaults = {**defaults, **_changes_to_default(given)}
+        chose_kl = given.keys() & {"kl", "kl_start"}
+        learns_from_pixels = given.get("vision", defaults["vision"]) == "learned"
+        if learns_from_pixels and given.get("dataset") != "symbolic" and not chose_kl:
+            raise InputError(
+                f"{'--tile' if given.get('tile') else '--vision learned'} needs the convolutions "
+                "to learn in the game, which the default preset's KL prevents: add --preset quick"
+            )
         return super().resolve(given, defaults)
 
     def __post_init__(self) -> None:
@@ -131,3 +154,17 @@ class NoisyImageOptions(ImageOptions):
                 )
         elif self.encoding == "class":
             raise InputError("--encoding class needs --dataset symbolic")
+
+
+def _changes_to_default(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The values of the default preset that don't suit the flags `given`. Never by `--noise`."""
+    changes: dict[str, Any] = {}
+    if given.get("dataset") == "symbolic" or given.get("tile"):
+        changes["vision"] = "learned"  # There are no fixed images to pretrain on.
+    if {**changes, **given}.get("vision", "pretrained") != "pretrained":
+        changes["vision_updates"] = ImageOptions.vision_updates
+    if "vision_updates" in given:
+        changes["min_vision_acc"] = 0.0
+    if given.get("estimator", "exact") != "exact":
+        changes |= SAMPLED
+    return changes

@@ -23,7 +23,7 @@ from games.parts.data import EVALUATION_BATCH, Data
 from games.parts.data_options import ImageOptions
 from games.parts.vision import WIDTH, FrozenVision, encoder, frozen_weights
 
-VERSION = 1
+VERSION = 2
 """Increase this after any change to the pretraining, so that old caches are not used."""
 BATCH_SIZE, LEARNING_RATE = 64, 1e-3
 MAX_CLASSES = 10_000
@@ -102,6 +102,11 @@ class PretrainedData(Data):
         return torch.load(self._folder / "weights.pt", weights_only=True)
 
     @cached_property
+    def vision_acc(self) -> float:
+        """The share of test images that the pretrained classifier got right."""
+        return float(np.load(self._folder / "accuracy.npy"))
+
+    @cached_property
     def _split(self) -> Split:
         return super().split(self.options, self.options.vision_seed)
 
@@ -127,8 +132,9 @@ class PretrainedData(Data):
         classes = torch.from_numpy(row_ids(self.world.meanings))
         vision, head = train_classifier(self.images, classes, self._split.train, self.options)
         features, test = self._write_cache(folder, vision), torch.from_numpy(self._split.test)
-        right = head(features[None, test])[0].argmax(-1) == classes[test]
-        share = f"{right.double().mean():.1%} of the {self.options.test_images} images"
+        accuracy = (head(features[None, test])[0].argmax(-1) == classes[test]).double().mean()
+        write_array(folder / "accuracy.npy", accuracy.numpy())
+        share = f"{accuracy:.1%} of the {self.options.test_images} images"
         print(f"It classifies {share} correctly", file=sys.stderr)
 
     def _cache_stored_vision(self, folder: Path) -> None:

@@ -171,6 +171,24 @@ def test_published_values_stand_beside_the_cell_they_belong_to(invented):
     assert list(departures(experiment, view.study)) == []
 
 
+@pytest.mark.slow
+def test_the_report_opens_with_the_claims_and_the_published_values(invented, tmp_path, monkeypatch):
+    monkeypatch.setattr(catalog, "draw_all", lambda *_: {})
+
+    def finals(options, seed):
+        return {"topsim": 0.7 + options["noise"] * (1 + seed % 2 / 10)}
+
+    experiment, _ = invented("noise1", finals, noise=[0, 0.1])
+    verdicts.report(experiment, tmp_path)
+    claims, values = (
+        list(csv.DictReader((tmp_path / "report" / name).read_text("utf-8").splitlines()))
+        for name in ("claims.csv", "published.csv")
+    )
+    assert (claims[0]["verdict"], claims[0]["ours"]) == ("held", "0.105")
+    assert (values[0]["ours"], values[0]["published"]) == ("0.7", "0.79")
+    assert (tmp_path / "report/figures/published.pdf").is_file()
+
+
 def test_transmission_counts_only_seeds_of_matched_accuracy(invented):
     def finals(options, seed):
         lags = options["ct"] and seed == 100

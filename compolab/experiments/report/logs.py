@@ -2,6 +2,8 @@
 
 import math
 from collections import defaultdict
+from functools import cache
+from itertools import islice
 from typing import Any
 
 import pandas as pd
@@ -19,6 +21,7 @@ STATES = ("finished", "failed", "unfinished", "duplicate")
 
 _NOT_METRICS = ("mode", "noise", "receiver")
 _STEPS = ("epoch", "updates")
+_NUMBER_OR_NULL = (float, int, type(None))
 
 Record = dict[str, Any]
 
@@ -51,7 +54,7 @@ def hold_last_values(curves: pd.DataFrame, last_steps: pd.Series) -> pd.DataFram
     Without this, a mean over curves that stop early would end as the mean of the slow learners.
     """
     has_ended = curves.columns.to_numpy() > last_steps[curves.index].to_numpy()[:, None]
-    return curves.mask(has_ended, curves.ffill(axis=1))
+    return curves.mask(has_ended, curves.ffill(axis=1)) if has_ended.any() else curves
 
 
 def _training(folder: RunFolder, last: int) -> Record:
@@ -66,9 +69,9 @@ def _training(folder: RunFolder, last: int) -> Record:
         steps[step] |= _numbers(line, "" if mode == "test" else f"{mode}_")
     curves = pd.DataFrame(list(steps.values()), index=list(steps))
     final = {}
-    for name in curves.columns.drop(list(_STEPS), errors="ignore"):
-        logged = [values[name] for values in steps.values() if name in values]
-        tail = logged[-1 if name == "updates_to_target" else -last :]
+    for name in (name for name in curves if name not in _STEPS):
+        logged = (values[name] for values in reversed(steps.values()) if name in values)
+        tail = list(islice(logged, 1 if name == "updates_to_target" else last))
         final[name] = sum(tail) / len(tail)
     return final | {"curves": curves}
 
@@ -77,15 +80,17 @@ def _numbers(record: Record, prefix: str) -> Record:
     """The numbers in a log line, with nested names joined. Null and infinity become NaN."""
     found = {}
     for key, value in record.items():
-        name = prefix + key
-        if key in _STEPS:
-            found[key] = value
-        elif isinstance(value, dict):
-            found |= _numbers(value, f"{name}_")
-        elif key not in _NOT_METRICS and (value is None or isinstance(value, (int, float))):
-            is_defined = value is not None and math.isfinite(value)
-            found[metric_column(name)] = float(value) if is_defined else math.nan
+        if isinstance(value, dict):
+            found |= _numbers(value, f"{prefix}{key}_")
+        elif (name := _column(prefix, key)) and isinstance(value, _NUMBER_OR_NULL):
+            found[name] = value if value is not None and math.isfinite(value) else math.nan
     return found
+
+
+@cache  # A large report asks millions of times.
+def _column(prefix: str, key: str) -> str:
+    """Empty for a key that is not kept."""
+    return key if key in _STEPS else "" if key in _NOT_METRICS else metric_column(prefix + key)
 
 
 def metric_column(name: str) -> str:

@@ -39,7 +39,10 @@ class Grid:
 def median_grids(view: View) -> tuple[list[Grid], list[str]]:
     """The language of each cell's median run, and remarks on those that are not shown."""
     runs = view.finished.assign(score=view.finished.get(view.compositionality, np.nan))
-    is_stored = [bool(folder) and Path(folder, LANGUAGE).is_file() for folder in runs["folder"]]
+    is_stored = [
+        bool(config.get("attributes")) and Path(folder, LANGUAGE).is_file()
+        for config, folder in zip(runs["config"], runs["folder"], strict=True)
+    ]
     cells = [seeds for _, seeds in runs.loc[is_stored].groupby("cell", sort=False)]
     grids, remarks = [], []
     if len(cells) > MOST_GRIDS:

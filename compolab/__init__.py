@@ -11,17 +11,23 @@ if TYPE_CHECKING:
     from compolab.experiments.report.build import make_report as report
     from compolab.experiments.report.study import load_results
     from compolab.experiments.sweep.python_api import sweep
+    from compolab.explain.build import explain
 
 __version__ = "0.2.0"
-__all__ = ["InputError", "SweepError", "load_results", "report", "sweep"]
+__all__ = ["InputError", "SweepError", "explain", "load_results", "report", "sweep"]
 
 _HOMES = {
     "InputError": ("errors", "InputError"),
     "SweepError": ("errors", "SweepError"),
+    "explain": ("explain.build", "explain"),
     "load_results": ("experiments.report.study", "load_results"),
     "report": ("experiments.report.build", "make_report"),
     "sweep": ("experiments.sweep.python_api", "sweep"),
 }
+
+# `explain` is a package too, and its first import would bind the name to it. So that is done here.
+import_module("compolab.explain")
+globals().pop("explain", None)
 
 
 def __getattr__(name: str) -> Any:

@@ -11,6 +11,7 @@ from compolab.errors import Parser, one_line_errors
 # Each module has `main(params)`. It is imported on use, so `measure` never waits for torch.
 COMMANDS = {
     "measure": ("compolab.measure.command", "score a language from a file"),
+    "explain": ("compolab.explain.command", "find a language's words, and check them"),
     "data": ("compolab.datasets.command", "prepare a data set and draw a contact sheet"),
     "sweep": ("compolab.experiments.sweep.command", "train a grid of runs"),
     "report": ("compolab.experiments.report.command", "make a sweep's tables, figures and page"),

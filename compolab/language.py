@@ -130,6 +130,13 @@ class Language:
         by_count = np.argsort(-self.counts, kind="stable")
         return self.take(by_count[np.unique(self.meanings[by_count], axis=0, return_index=True)[1]])
 
+    def excerpt(self, size: int) -> Self:
+        """At most `size` rows: evenly spaced ones of `commonest`, or the commonest messages."""
+        if not self.attributes:
+            return self.take(np.argsort(-self.counts, kind="stable")[:size])
+        last = len(commonest := self.commonest()) - 1
+        return commonest.take(np.linspace(0, last, min(size, last + 1)).round().astype(int))
+
     def trials(self) -> tuple[np.ndarray, np.ndarray]:
         """The meanings and messages that metrics take: each row as often as it occurred."""
         return self.meanings.repeat(self.counts, axis=0), self.messages.repeat(self.counts, axis=0)

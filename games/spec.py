@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from compolab.errors import InputError, one_line_errors
@@ -46,6 +47,8 @@ class GameSpec(GameDefinition):
 
 def find_game(module: str) -> GameSpec:
     """Import `module`, and return its `GAME`."""
+    if str(Path.cwd()) not in sys.path:  # The `compolab` command doesn't put it there.
+        sys.path.append(str(Path.cwd()))
     try:
         game = getattr(import_module(module), "GAME", None)
     except ImportError as error:

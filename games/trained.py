@@ -20,6 +20,7 @@ from compolab.errors import InputError
 from compolab.files import runs
 from compolab.files.runs import RunFolder
 from games.parts.backbone_data import StoredBackbone
+from games.parts.candidates import PickCandidate
 from games.parts.data import EVALUATION_BATCH
 from games.parts.replay import answer_to, output_like
 from games.parts.tasks import NameAttributes
@@ -57,7 +58,9 @@ class TrainedRun:
         structure = builder.structure()
         self._run_axis = (None,) * structure.run_axis
         self.game, setup = builder.build([self.options.values_with_role("per_run")])
-        self._names_attributes = isinstance(setup.task, NameAttributes)
+        self.names_attributes = isinstance(setup.task, NameAttributes)
+        self.picks_candidates = isinstance(setup.task, PickCandidate)
+        self._shares_candidates = structure.shares_candidates
         checkpoint = checkpoints.load(Path(folder, runs.CHECKPOINT))
         checkpoints.restore_weights(self.game, [checkpoint], structure.all_stacked)
         Settings(self.game, builder.optimizer(self.game, setup)).load_state_dict(
@@ -102,7 +105,7 @@ class TrainedRun:
 
         A batch of messages gives a list of these.
         """
-        if not self._names_attributes:
+        if not self.names_attributes:
             raise InputError(f"the receiver of {self.spec.name} names no attributes: use `pick`")
         names, values = self.attributes.keys(), self.attributes.values()
         is_batch, meanings = _is_nested(message), []
@@ -117,14 +120,16 @@ class TrainedRun:
 
         The candidates are a batch, as `describe` takes it. A batch of messages gives a list.
         """
-        if self._names_attributes:
+        if self.names_attributes:
             raise InputError(f"the receiver of {self.spec.name} sees no candidates: use `read`")
         if not self._is_batch(candidates := self._things(candidates)):
             raise InputError("give a list, an array or a DataFrame of candidates")
         shown = torch.stack([self._input(candidate) for candidate in candidates])
         is_batch, picks = _is_nested(message), []
-        for each in message if is_batch else [message]:
-            picks.append(int(self._answer([each], shown[None][self._run_axis]).argmax()))
+        size = EVALUATION_BATCH if self._shares_candidates else 1
+        for messages in _in_batches(message if is_batch else [message], size):
+            logits = self._answer(messages, shown[None][self._run_axis])
+            picks += logits.reshape(len(messages), -1).argmax(-1).tolist()
         return picks if is_batch else picks[0]
 
     def _things(self, thing: Any) -> Any:
@@ -226,9 +231,9 @@ def _is_nested(items: Any) -> bool:
     return isinstance(first, Mapping) or np.ndim(first) > 0
 
 
-def _in_batches(items: Iterable[Any]) -> Iterator[list[Any]]:
+def _in_batches(items: Iterable[Any], size: int = EVALUATION_BATCH) -> Iterator[list[Any]]:
     remaining = iter(items)
-    while batch := list(islice(remaining, EVALUATION_BATCH)):
+    while batch := list(islice(remaining, size)):
         yield batch
 
 

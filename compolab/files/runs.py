@@ -3,11 +3,13 @@
 import itertools
 import json
 import sys
+import zlib
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
+from zipfile import BadZipFile
 
 from compolab.errors import InputError
 from compolab.files.damage import DamagedError, check_archive
@@ -23,6 +25,8 @@ from compolab.files.writing import (
 )
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from compolab.language import Language
 
 CONFIG = "config.json"
@@ -33,11 +37,13 @@ CHECKPOINT = "checkpoint.pt"
 HELD_OUT = "held_out.csv"
 SAMPLES = "samples.npz"
 TRANSMISSION = "transmission.jsonl"
+HISTORY = "history.jsonl"
 LOCK = ".lock"
 
 COUNTED = (METRICS, LANGUAGE, HELD_OUT)
 """A finished run's status holds the number of lines of these files, to show if one was cut."""
 
+HISTORY_ROWS = 40
 _TAIL_BYTES = 16_384
 
 State = Literal["finished", "failed", "unfinished"]
@@ -119,6 +125,31 @@ class RunFolder:
             raise InputError(f"{self.path} has no {name}")
         return Language.read(path, config.get("attributes", {}), config.get("eos"))
 
+    def history(self) -> "dict[int, Language]":
+        """Excerpts of a finished run's language, by epoch. Older runs have only the last."""
+        import numpy as np
+
+        last, history = self.language().excerpt(HISTORY_ROWS), {}
+        try:
+            for line in self.lines(HISTORY):
+                epoch = int(line.pop("epoch"))
+                history[epoch] = replace(last, **{k: np.array(x, int) for k, x in line.items()})
+        except (ValueError, KeyError, TypeError) as error:
+            raise DamagedError(self.path / HISTORY, error) from None
+        return history | {self.status()["epoch"]: last}
+
+    def samples(self) -> "dict[str, np.ndarray]":
+        """The arrays in samples.npz, or none if the run has no such file."""
+        import numpy as np
+
+        if not (path := self.path / SAMPLES).is_file():
+            return {}
+        try:
+            with path.open("rb") as file, np.load(file, allow_pickle=False) as samples:
+                return {"meanings": samples["meanings"], **samples}
+        except (ValueError, KeyError, EOFError, BadZipFile, zlib.error) as error:
+            raise DamagedError(path, error) from None
+
     def last_epoch(self) -> int:
         for line in reversed(self.tail(METRICS)):
             with suppress(ValueError, KeyError, TypeError):
@@ -167,7 +198,7 @@ class RunFolder:
             ignore: More options that may differ.
         """
         if not self.started:
-            for name in (METRICS, CHECKPOINT, LANGUAGE, SAMPLES):
+            for name in (METRICS, CHECKPOINT, LANGUAGE, SAMPLES, HISTORY):
                 if (self.path / name).exists():
                     raise InputError(f"{self.path} holds a {name} but no run: use a new --out_dir")
             return
@@ -209,13 +240,23 @@ class RunFolder:
         write_json(self.path / CONFIG, self.config() | entries)
 
     def rewind(self, epoch: float) -> list[Record]:
-        """Drop the log's lines after `epoch`, which resuming will repeat. Returns the others."""
-        kept = [x for x in self.lines() if x.get("epoch", epoch + 1) <= epoch] if epoch else []
-        write_json_lines(self.path / METRICS, kept)
+        """Drop the lines after `epoch`, which resuming will repeat. Returns the log's others."""
+        if (self.path / HISTORY).exists():
+            self._rewind(HISTORY, epoch)
+        return self._rewind(METRICS, epoch)
+
+    def _rewind(self, name: str, epoch: float) -> list[Record]:
+        kept = [x for x in self.lines(name) if x.get("epoch", epoch + 1) <= epoch] if epoch else []
+        write_json_lines(self.path / name, kept)
         return kept
 
     def append(self, record: Record) -> None:
         append_line(self.path / METRICS, strict_json(record))
+
+    def append_history(self, epoch: int, language: "Language") -> None:
+        excerpt = language.excerpt(HISTORY_ROWS)
+        arrays = {x: getattr(excerpt, x).tolist() for x in ("meanings", "messages", "counts")}
+        append_line(self.path / HISTORY, json.dumps({"epoch": epoch, **arrays}))
 
     def write_language(self, language: "Language", name: str = LANGUAGE) -> None:
         """The config must hold the language's `attributes` and `eos`."""
@@ -257,6 +298,7 @@ class RunFolder:
             self.results()
             if resuming and (self.path / CHECKPOINT).is_file():
                 check_archive(self.path / CHECKPOINT)
+                self.lines(HISTORY)
         except DamagedError as error:
             return error
         return None
@@ -271,7 +313,7 @@ class RunFolder:
             names, outcome = [STATUS], "It is rebuilt"
         else:
             # The status goes last, so that a repair that is killed is done again.
-            names = [CHECKPOINT, TRANSMISSION, SAMPLES, *COUNTED, STATUS]
+            names = [CHECKPOINT, TRANSMISSION, SAMPLES, HISTORY, *COUNTED, STATUS]
             names += [CONFIG] * (damage.path.name == CONFIG)
             outcome = "The run trains again from the start"
         places = (self.path / f"damaged_{number}" for number in itertools.count(1))

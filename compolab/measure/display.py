@@ -31,7 +31,7 @@ def print_report(report: Report) -> None:
             [_label(name), *(_number(result[field]) for field in fields)]
             for name, result in report["metrics"].items()
         ]
-        _print_table(["metric"], [_HEADINGS[field] for field in fields], rows)
+        print_table(["metric"], [_HEADINGS[field] for field in fields], rows)
     _print_method(report)
 
 
@@ -89,7 +89,7 @@ def _print_groups(groups: list[Report], fields: list[str]) -> None:
             for group in groups
         ]
         headings = [name if field == "value" else _HEADINGS[field] for name, field in columns]
-        _print_table(list(groups[0]["group"]), ["rows", *headings], rows)
+        print_table(list(groups[0]["group"]), ["rows", *headings], rows)
 
 
 def _print_method(report: Report) -> None:
@@ -108,7 +108,7 @@ def _print_method(report: Report) -> None:
         )
 
 
-def _print_table(
+def print_table(
     labels: Sequence[str], numbers: Sequence[str], rows: Iterable[Sequence[str]]
 ) -> None:
     # Names come from the user's file, so nothing is read as markup or as a terminal's controls.

@@ -21,6 +21,11 @@ from compolab.plugins import is_users, with_distinct_flags
 MAX_PERMUTATIONS = 100_000
 NO_EOS = "none"
 CHECKS = "empty missing spelling punctuation spaces vectors joined categories pooled rows labels"
+READING = (
+    "attributes attribute_separator message_column separator eos lowercase where group_by"
+    " no_header json_path batches meanings accept"
+)
+"""The flags that say how to read a file. `compolab explain` has them too."""
 
 
 def _names(text: str) -> list[str]:

@@ -8,14 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from compolab.errors import InputError, print_notes
+from compolab.errors import print_notes
 from compolab.language import Language
 from compolab.measure import scores
-from compolab.measure.attribute_checks import check_attributes
 from compolab.measure.corpus import Corpus
-from compolab.measure.message_checks import check_messages
 from compolab.measure.options import Options
-from compolab.measure.sources import read_corpus, run_of
+from compolab.measure.sources import check_corpus, read_corpus, run_of
 from compolab.metrics.registry import Metric
 from compolab.metrics.tally import Tally
 
@@ -28,12 +26,7 @@ def make_report(options: Options, chosen: scores.Metrics) -> dict[str, Any]:
     whole = corpus.language
     metrics = scores.possible_metrics(chosen, corpus)
     scales = scores.read_scales(corpus, options.numeric, options.circular)
-    if not corpus.is_ours:
-        try:
-            check_messages(corpus)
-            check_attributes(corpus, scales, any(map(scores.is_topsim, metrics.values())))
-        except InputError as error:
-            raise InputError(f"{options.file}: {error}") from None
+    check_corpus(corpus, scales, any(map(scores.is_topsim, metrics.values())))
     languages = {key: whole.take(rows) for key, rows in corpus.groups.items()}
     tallies = {key: _tally(language) for key, language in languages.items()}
     for tally in tallies.values():

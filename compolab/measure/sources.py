@@ -1,15 +1,18 @@
 """Choosing the reader for a path."""
 
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 from compolab.errors import InputError
 from compolab.files import runs
 from compolab.language import Language
 from compolab.measure.arrays import read_npz
+from compolab.measure.attribute_checks import check_attributes
 from compolab.measure.corpus import MAX_ARCHIVE_BYTES, Corpus
 from compolab.measure.encoding import encode
 from compolab.measure.json_files import read_json
+from compolab.measure.message_checks import check_messages
 from compolab.measure.options import Options
 from compolab.measure.text_files import read_text_file
 from compolab.tables import Table, check_size
@@ -70,6 +73,18 @@ def read_corpus(path: Path, options: Options) -> Corpus:
     from compolab.measure.egg_files import read_interaction  # It needs torch.
 
     return read_interaction(path, options)
+
+
+def check_corpus(
+    corpus: Corpus, scaled: Collection[str] = (), uses_distances: bool = False
+) -> None:
+    """Refuse a file that looks misread. `scaled` are its numeric and circular attributes."""
+    if not corpus.is_ours:
+        try:
+            check_messages(corpus)
+            check_attributes(corpus, scaled, uses_distances)
+        except InputError as error:
+            raise InputError(f"{corpus.options.file}: {error}") from None
 
 
 def _is_binary(path: Path) -> bool:

@@ -20,6 +20,7 @@ from games.runner.run import Run
 from games.runner.stack import Stack
 
 MAX_SAMPLES = 64
+MAX_UNLABELLED_SAMPLES = 256
 
 
 class Recorder(Callback):
@@ -78,6 +79,8 @@ class Recorder(Callback):
         is_last = stops_early or epoch == self.options.n_epochs
         if line is not None:
             self._log(line)
+            if self._logged_lines.bit_count() == 1:  # Validations 1, 2, 4, 8 and so on.
+                self.folder.append_history(epoch, self.stack.evaluation.language(self.slot))
         if is_last and line is not None:
             self.folder.write_language(self.stack.evaluation.language(self.slot))
             if held_out := self.stack.evaluation.held_out(self.slot):
@@ -118,14 +121,18 @@ class Recorder(Callback):
 
 
 def _samples(run: Run) -> bytes:
-    """An image of each meaning, so that a report needs no data set."""
+    """An image of each meaning, so that a report or a dictionary needs no data set."""
     assert run.data.images is not None and run.options.random_seed is not None
     labels = run.data.meanings(run.options.random_seed)
     shuffled = np.random.default_rng(0).permutation(len(labels))
     # With the first attribute changing fastest, the samples cover the first two before any other.
     ids = row_ids(labels[shuffled, ::-1])
     rows = shuffled[np.unique(ids, return_index=True)[1][:MAX_SAMPLES]]
+    if not labels.shape[1]:
+        rows = shuffled[:MAX_UNLABELLED_SAMPLES]
+    arrays: dict[str, Any] = {"images": run.data.images.images(torch.from_numpy(rows)).numpy()}
+    if run.data.input_kind != "images" and run.data.array is not None:
+        arrays["inputs"] = run.data.array[rows]  # What the agents see of these images.
     content = io.BytesIO()
-    images = run.data.images.images(torch.from_numpy(rows)).numpy()
-    np.savez_compressed(content, meanings=labels[rows], images=images)
+    np.savez_compressed(content, meanings=labels[rows], **arrays)
     return content.getvalue()

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
-from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
@@ -11,8 +10,7 @@ import pandas as pd
 from compolab.errors import InputError
 from compolab.experiments.report.tables import number
 from compolab.experiments.report.view import View
-from compolab.files.damage import DamagedError
-from compolab.files.runs import HELD_OUT, LANGUAGE, SAMPLES, RunFolder
+from compolab.files.runs import HELD_OUT, LANGUAGE, RunFolder
 
 MOST_GRIDS = 120
 MOST_VALUES = 6
@@ -90,16 +88,7 @@ def _read_grid(view: View, run: pd.Series) -> Grid:
     title = f"{view.describe(view.cells.loc[run['cell']])}\nseed {run['seed']}, {score}"
     if rest := {name: values[i] for (name, values), i in zip(attributes[2:], fixed, strict=True)}:
         title += f"\nat {view.describe(rest)}"
-    images = _sample_images(folder.path / SAMPLES)
+    samples, images = folder.samples(), {}
+    if "images" in samples:
+        images = dict(zip(map(tuple, samples["meanings"].tolist()), samples["images"], strict=True))
     return Grid(title.strip(), axes, placed(messages), placed(understood), placed(images))
-
-
-def _sample_images(path: Path) -> dict[Meaning, np.ndarray]:
-    if not path.is_file():
-        return {}
-    try:
-        with path.open("rb") as file, np.load(file, allow_pickle=False) as samples:
-            meanings = map(tuple, samples["meanings"].tolist())
-            return dict(zip(meanings, samples["images"], strict=True))
-    except (ValueError, KeyError, EOFError, BadZipFile) as error:
-        raise DamagedError(path, error) from None

@@ -1,0 +1,1 @@
+"""`compolab explain`: a dictionary of a language. docs/explain.md describes the method."""

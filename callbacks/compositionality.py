@@ -1,7 +1,7 @@
 """Scoring the language at each validation."""
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -24,8 +24,15 @@ from compolab.engine.senders import parts_of
 from compolab.engine.taps import log_sent, senders_of
 from compolab.errors import InputError
 from compolab.files.writing import strict_json
+from compolab.metrics.embeddings import read_embeddings
 from compolab.metrics.registry import METRICS
-from compolab.metrics.summary import LOGGED, Choice, choose_metrics, language_metrics
+from compolab.metrics.summary import (
+    LOGGED,
+    Choice,
+    choose_metrics,
+    embedding_metrics,
+    language_metrics,
+)
 
 
 class Languages(NamedTuple):
@@ -51,6 +58,9 @@ class CompositionalityLogger(Callback):
             keys in a dict. A function gets (N, A) integers and N arrays of ids, cut at `eos`.
             The default has `length_entropy` too, if messages can differ in length.
         extra_metrics: More of them, logged beside `metrics`.
+        embeddings: For continuous meanings: "sender_input", or a function from the interaction to
+            (N, D) numbers. It adds `embedding_topsim` and `messages_used`. Without `meanings`, the
+            metrics that need attributes are left out, and your own get the embeddings.
     """
 
     def __init__(
@@ -61,7 +71,12 @@ class CompositionalityLogger(Callback):
         echo: bool | None = None,
         metrics: Choice = LOGGED,
         extra_metrics: Choice = (),
+        embeddings: Literal["sender_input"] | Callable[[Any], Any] | None = None,
     ) -> None:
+        if embeddings not in (None, "sender_input") and not callable(embeddings):
+            raise InputError(f'embeddings must be "sender_input" or a function, not {embeddings!r}')
+        self.embeddings, self._has_attributes = embeddings, not embeddings or meanings is not None
+        meanings = meanings if self._has_attributes else _row_numbers
         self.finder, self.eos, self.echo = MeaningFinder(meanings, "the metrics"), eos, echo
         self._metrics = {**choose_metrics(metrics), **choose_metrics(extra_metrics)}
         self._may_add_length, self._is_first = metrics is LOGGED, True
@@ -92,16 +107,24 @@ class CompositionalityLogger(Callback):
         meanings, languages, eos = self.read(logs)
         if self._is_first:
             self._begin(logs, eos)
+        vectors = self._vectors(logs, len(meanings))
+
+        def score(messages: np.ndarray, rows: Any = slice(None)) -> dict[str, float]:
+            scores = {}
+            if vectors is not None:
+                chosen = {} if self._has_attributes else self._metrics
+                scores |= embedding_metrics(vectors[rows], messages[rows], eos, chosen)
+            if self._has_attributes:
+                scores |= language_metrics(meanings[rows], messages[rows], eos, self._metrics)
+            return scores
+
         if (runs := rows_by_run(logs)) is not None:
-            each = [
-                language_metrics(meanings[rows], languages[0][rows], eos, self._metrics)
-                for rows in runs
-            ]
+            each = [score(languages[0], rows) for rows in runs]
             for name in each[0]:
                 logs.aux[name] = torch.tensor([[run[name] for run in each]], dtype=torch.float64)
             return
 
-        each = [language_metrics(meanings, messages, eos, self._metrics) for messages in languages]
+        each = [score(messages) for messages in languages]
         scores = {name: sum(sender[name] for sender in each) / len(each) for name in each[0]}
         if len(languages) > 1:
             scores["agreement"] = agreement(meanings, languages, eos)
@@ -126,6 +149,14 @@ class CompositionalityLogger(Callback):
         languages = [messages] if by_each is None else list(by_each.numpy().swapaxes(0, 1))
         return Languages(meanings, languages, eos)
 
+    def _vectors(self, logs: Interaction, count: int) -> np.ndarray | None:
+        if self.embeddings is None:
+            return None
+        found = self.embeddings(logs) if callable(self.embeddings) else logs.sender_input
+        if len(vectors := read_embeddings(found)) != count:
+            raise InputError(f"there are {len(vectors)} embeddings for {count} messages")
+        return vectors
+
     def _begin(self, logs: Interaction, eos: int | None) -> None:
         """The first validation fixes the keys, since EGG's loggers need the same ones each time."""
         self._is_first = False
@@ -142,6 +173,11 @@ class CompositionalityLogger(Callback):
             hasattr(callback, "aggregate_print") or getattr(callback, "echo", False)
             for callback in self._others
         )
+
+
+def _row_numbers(logs: Interaction) -> np.ndarray:
+    """Without attributes, each object is a meaning of its own."""
+    return np.arange(0 if logs.message is None else len(logs.message))
 
 
 def _widen_table(progress: Any, names: Iterable[str]) -> None:

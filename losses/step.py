@@ -162,6 +162,8 @@ class Step:
     def meanings(self) -> Tensor:
         """(B, A) integers: each object's attributes."""
         if self._finder.source is None and (given := given_meanings(self.aux_input)) is not None:
+            if not given.shape[-1]:
+                raise InputError("a loss asks for `step.meanings`, but training has no labels")
             return given
         rows = (
             x.flatten(0, self.run_axes) if torch.is_tensor(x) else x for x in self._record.batch

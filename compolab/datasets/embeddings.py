@@ -57,11 +57,17 @@ def embed(
     return Embeddings(np.asarray(features), about["weights"])
 
 
-def augmented(picture: Image.Image, rng: np.random.Generator) -> Image.Image:
-    """A random crop of 70 to 100% of each side, maybe mirrored, in another light. Hues are kept."""
+def augmented(picture: Image.Image, rng: np.random.Generator, side: int) -> Image.Image:
+    """A random crop of 70 to 100% of each side, maybe mirrored, in another light. Hues are kept.
+
+    It is stretched to the picture's own shape, with `side` as the longer side, because a backbone
+    is much faster on pictures of one shape.
+    """
+    shape = [max(1, round(length * side / max(picture.size))) for length in picture.size]
     size = np.ceil(rng.uniform(0.7, 1, 2) * picture.size).astype(int)
     corner = rng.integers(picture.size - size, endpoint=True)
     picture = picture.crop((*corner.tolist(), *(corner + size).tolist())).convert("RGBA")
+    picture = picture.resize((shape[0], shape[1]), Image.Resampling.BILINEAR)
     if rng.random() < 0.5:
         picture = picture.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
     for enhancer in (ImageEnhance.Brightness, ImageEnhance.Contrast):
@@ -88,7 +94,10 @@ def _extract(
         stream = pictures.read(done, backbone.side)
         if view is not None:
             numbered = enumerate(stream, done)
-            stream = (augmented(each, np.random.default_rng([view, row])) for row, each in numbered)
+            stream = (
+                augmented(each, np.random.default_rng([view, row]), backbone.side)
+                for row, each in numbered
+            )
         with progress_bar(title, pictures.count, done) as advance:
             for _ in range(done, pictures.count, batch_size):
                 features = backbone(islice(stream, batch_size))

@@ -22,13 +22,16 @@ TABLE_SUFFIXES = (".csv", ".tsv")
 FILE_COLUMNS = ("file", "filename", "file_name", "path", "image")
 
 
-def find_table(folder: Path) -> Path:
-    tables = sorted(
+def tables_in(folder: Path) -> list[Path]:
+    return sorted(
         path
         for path in folder.iterdir()
         if path.suffix.lower() in TABLE_SUFFIXES and not path.name.startswith((".", "~$"))
     )
-    if not tables:
+
+
+def find_table(folder: Path) -> Path:
+    if not (tables := tables_in(folder)):
         raise InputError(
             f"--dataset {folder} holds no CSV of file names and attributes: add one, or read them "
             f"from its folders' names, as in --folder_pattern {EXAMPLE}"
@@ -41,20 +44,25 @@ def find_table(folder: Path) -> Path:
 
 def open_table(path: Path, features: Sequence[str] | None, data_dir: Path | None) -> ImageSet:
     """The images that the table at `path` lists, from `data_dir` or else the table's folder."""
+    root = data_dir or path.parent
+    return open_files(*read_picture_labels(path, features, root), (path, root), [path])
+
+
+def read_picture_labels(
+    path: Path, features: Sequence[str] | None, root: Path
+) -> tuple[World, list[Path]]:
+    """The attributes in the table at `path`, and the file under `root` that each row names."""
     table = read_table(path)
     file_column = next((name for name in FILE_COLUMNS if name in table.columns), None)
     if file_column is None:
         found = ", ".join(map(repr, table.columns))
         raise InputError(f"{path} needs a column named 'file', but has only {found}")
+    return table_world(table, features), _listed_files(table, file_column, root)
+
+
+def table_world(table: Table, features: Sequence[str] | None) -> World:
+    """An object for each row. Its attributes are `features`, or all columns but the file's."""
     columns = [column for column in table.columns if column not in FILE_COLUMNS]
-    world = _world(table, columns, features)
-
-    root = data_dir or path.parent
-    files = _listed_files(table, file_column, root)
-    return open_files(world, files, (path, root), [path])
-
-
-def _world(table: Table, columns: list[str], features: Sequence[str] | None) -> World:
     name = f"file:{table.path.parent.name}/{table.path.name}"
     if features is None:
         columns = without_row_numbers(table, columns, "use --features")

@@ -15,7 +15,7 @@ _ROWS_TO_JUDGE = 8
 _ADVICE = (
     "can't tell the meanings, which must be integer attributes or their one-hots, and not the "
     'position of a target: pass meanings="labels", "sender_input" or a function from the logs to '
-    "(N, A) integers"
+    '(N, A) integers. For continuous meanings, the logger takes embeddings="sender_input"'
 )
 
 Field = Literal["labels", "sender_input", "targets"]

@@ -13,12 +13,14 @@ from compolab.metrics.concepts import (
     tree_reconstruction_error,
 )
 from compolab.metrics.disentanglement import bosdis, posdis
+from compolab.metrics.embeddings import embedding_topsim
 from compolab.metrics.information import (
     adjusted_mutual_information,
     message_entropy,
     mutual_information,
 )
 from compolab.metrics.length import length_entropy, mean_length, relative_length
+from compolab.metrics.probe import probe_accuracies
 from compolab.metrics.segmentation import segment, segment_topsim
 from compolab.metrics.topographic import topsim
 from compolab.metrics.variation import entanglement, homonymy, synonymy, word_order_freedom
@@ -31,6 +33,7 @@ __all__ = [
     "concept_best_matching",
     "conflict_count",
     "context_independence",
+    "embedding_topsim",
     "entanglement",
     "homonymy",
     "length_entropy",
@@ -38,6 +41,7 @@ __all__ = [
     "message_entropy",
     "mutual_information",
     "posdis",
+    "probe_accuracies",
     "relative_length",
     "segment",
     "segment_topsim",

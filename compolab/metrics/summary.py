@@ -10,6 +10,7 @@ import numpy as np
 from compolab.errors import InputError
 from compolab.metrics import registry
 from compolab.metrics.distances import between_meanings, between_messages, edit_is_hamming
+from compolab.metrics.embeddings import EMBEDDING_TOPSIM, embedding_topsim, read_embeddings
 from compolab.metrics.inputs import Messages, as_array, read_meanings, read_messages
 from compolab.metrics.pairs import count_pairs
 from compolab.metrics.tally import Tally
@@ -68,10 +69,32 @@ def language_metrics(
     scores = _both_topsims(language, metrics)
     for name, metric in metrics.items():
         if not isinstance(metric, registry.Metric):
-            scores[name] = own_score(name, metric, meanings, messages, eos)
+            scores[name] = own_score(name, metric, read_meanings(meanings), messages, eos)
         elif name not in scores:
             scores[name] = metric.run(language)[0]
     return {name: scores[name] for name in metrics}
+
+
+def embedding_metrics(
+    embeddings: Any, messages: Any, eos: int | None, metrics: Chosen
+) -> dict[str, float]:
+    """`embedding_topsim`, `messages_used`, and those of `metrics` that need no attributes.
+
+    A user's metric gets the (N, D) embeddings as its meanings.
+    """
+    language, vectors = Tally.of_messages(messages, eos), read_embeddings(embeddings)
+    scores = {
+        EMBEDDING_TOPSIM: embedding_topsim(vectors, messages, eos=eos),
+        "messages_used": float(len(language.messages)),
+    }
+    for name, metric in metrics.items():
+        if name in scores:
+            raise InputError(f"the log already has {name!r}: give that metric another name")
+        if not isinstance(metric, registry.Metric):
+            scores[name] = own_score(name, metric, vectors, messages, eos)
+        elif not metric.needs_meanings:
+            scores[name] = metric.run(language)[0]
+    return scores
 
 
 def _name(metric: str | OwnMetric) -> str:
@@ -96,13 +119,14 @@ def _both_topsims(language: Tally, metrics: Chosen) -> dict[str, float]:
     return {"topsim": pairs[0].spearman(), "topsim_hamming": pairs[-1].spearman()}
 
 
-def own_score(name: str, metric: OwnMetric, meanings: Any, messages: Any, eos: int | None) -> float:
+def own_score(
+    name: str, metric: OwnMetric, meanings: np.ndarray, messages: Any, eos: int | None
+) -> float:
     """Call a user's metric on copies of the rows, so that it can't change what the others get."""
     ids, spoken = read_messages(messages, eos)
     cut = Messages(row[mask] for row, mask in zip(ids, spoken, strict=True))
-    attributes = read_meanings(meanings).copy()
     try:
-        score = metric(attributes, cut)
+        score = metric(meanings.copy(), cut)
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[1:2]
         where = "".join(f" at {frame.filename}, line {frame.lineno}" for frame in place)

@@ -87,6 +87,10 @@ class Data:
         return self.images is not None
 
     @property
+    def training_sees_labels(self) -> bool:
+        return True
+
+    @property
     def array(self) -> np.ndarray | None:
         """(N, ...): what batches hold of each object, unless that is an image or one-hots."""
         return self.inputs

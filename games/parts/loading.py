@@ -7,6 +7,7 @@ from pathlib import Path
 from compolab.datasets import NAMED_SETS
 from compolab.datasets.attributes import grid_world, read_world
 from compolab.datasets.catalog import open_images
+from compolab.datasets.images import ImageSet
 from compolab.errors import InputError
 from compolab.kernels import n_features
 from games.parts.backbone_data import backbone_data
@@ -23,7 +24,7 @@ def attribute_data(options: GridOptions) -> Data:
     return Data(read_world(Path(options.dataset), options.features, options.frequency_column))
 
 
-def image_data(options: ImageOptions) -> Data:
+def image_set(options: ImageOptions) -> ImageSet:
     if getattr(options, "frequency_column", None):
         raise InputError("--frequency_column needs a table without images as --dataset")
     folder = None if options.data_dir is None else Path(options.data_dir)
@@ -35,7 +36,12 @@ def image_data(options: ImageOptions) -> Data:
         options.folder_pattern,
     )
     if options.dataset not in NAMED_SETS:
-        _show_once(images.summary())
+        show_once(images.summary())
+    return images
+
+
+def image_data(options: ImageOptions) -> Data:
+    images = image_set(options)
     if options.backbone:
         return backbone_data(images, options)
     n_features(images.image_shape, options.filters)  # Refuses images that are too small.
@@ -53,7 +59,7 @@ def image_data(options: ImageOptions) -> Data:
     )
 
 
-@lru_cache(maxsize=1)
-def _show_once(summary: str) -> None:
+@lru_cache(maxsize=2)
+def show_once(summary: str) -> None:
     """A sweep loads its data for every run."""
     print(summary, file=sys.stderr)

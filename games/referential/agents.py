@@ -15,10 +15,11 @@ from games.referential.options import ReferentialOptions
 
 def perception(options: ReferentialOptions, setup: Setup, agent: str) -> tuple[nn.Module, int]:
     """An agent's layers from an object (R, B, ...) to features (R, B, N), and N."""
-    if options.backbone:
+    if options.backbone or options.unlabelled:
         rngs, n_features = setup.rngs(agent), setup.input_shape[0]
-        dense = Dense(rngs, n_features, WIDTH, glorot=True, elu=True)
-        return nn.Sequential(standardizer(rngs, n_features), dense), WIDTH
+        width = options.hidden_size if options.unlabelled else WIDTH
+        dense = Dense(rngs, n_features, width, glorot=True, elu=True)
+        return nn.Sequential(standardizer(rngs, n_features), dense), width
     if len(setup.input_shape) == 1:
         return nn.Identity(), setup.input_shape[0]
     vision = encoder(setup.rngs(agent), options, setup.input_shape, setup.streams.device)

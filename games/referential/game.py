@@ -10,12 +10,17 @@ from games.parts.data import Data
 from games.parts.game import Game
 from games.parts.loading import attribute_data, image_data
 from games.parts.setup import Setup
+from games.parts.tasks import Task
+from games.parts.unlabelled import PickInBatch
 from games.referential.agents import Receiver, make_sender
 from games.referential.options import ReferentialOptions
+from games.referential.unlabelled import unlabelled_data
 from games.spec import GameSpec
 
 
 def data(options: ReferentialOptions) -> Data:
+    if options.unlabelled:
+        return unlabelled_data(options)
     if options.dataset != "grid" and names_images(options.dataset):
         objects = image_data(options)
     else:
@@ -33,6 +38,10 @@ def data(options: ReferentialOptions) -> Data:
     return objects
 
 
+def task(options: ReferentialOptions) -> Task:
+    return (PickInBatch if options.unlabelled else PickCandidate)(options.n_distractors)
+
+
 def build(options: ReferentialOptions, setup: Setup) -> Game:
     return Game(make_sender(options, setup), Receiver(options, setup), setup.task.loss)
 
@@ -41,7 +50,7 @@ GAME = GameSpec(
     ReferentialOptions,
     data,
     build,
-    task=lambda options: PickCandidate(options.n_distractors),
+    task=task,
     stack_size=lambda data: 4 if data.shows_pixels else 50,
     name="games.referential",
 )

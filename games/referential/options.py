@@ -1,8 +1,11 @@
 """The referential game's options and presets."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from pathlib import Path
+from typing import Any, ClassVar
 
+from compolab.datasets import NAMED_SETS
 from compolab.errors import InputError
 from games.flags import Presets, flag
 from games.kinds import whole
@@ -27,6 +30,16 @@ ITERATED = {
     "imitation_updates": 30,
     "receiver_updates": 50,
 }
+# What --unlabelled changes in the default preset. Each object needs a message of its own.
+UNLABELLED = {"max_len": 10, "n_distractors": 31, "batch_size": 128, "hidden_size": 128}
+NEED_LABELS = (
+    "holdout",
+    "holdout_combinations",
+    "holdout_value",
+    "power_law",
+    "scramble_features",
+    "frequency_column",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,8 +58,51 @@ class ReferentialOptions(GridOptions, ImageOptions):
     )
     hidden_size: int = flag(64, whole(1, 4096), "the width of both agents")
     embed_dim: int = flag(32, whole(1, 4096), "the size of a recurrent sender's symbol embeddings")
+    unlabelled: bool = flag(
+        False, bool, "train without labels, and keep any for evaluation; set if there are none"
+    )
+    labels: str | None = flag(
+        None, str, "a table of attributes for evaluation only; sets --unlabelled", metavar="FILE"
+    )
+    views: int | None = flag(
+        None, whole(1, 100), "--unlabelled: augmented views of each picture (2); 1 for none"
+    )
+
+    @classmethod
+    def implied(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        implied = super().implied(given)
+        if not (given["unlabelled"] if "unlabelled" in given else _has_no_training_labels(given)):
+            return implied
+        sizes = UNLABELLED if given.get("preset", "default") == "default" else {}
+        views = {"views": 2} if given.get("vision", "").startswith("timm:") else {}
+        return implied | sizes | views | {"unlabelled": True}
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.batch_size < 2:
             raise InputError("--batch_size must be at least 2 for the sender's batch norm")
+        if self.unlabelled:
+            self._check_unlabelled()
+        elif self.labels or self.views:
+            raise InputError("--labels and --views need --unlabelled")
+
+    def _check_unlabelled(self) -> None:
+        needy = [name for name in NEED_LABELS if getattr(self, name)]
+        needy += ["topo_reference meaning"] * (self.topo_reference == "meaning")
+        if needy:
+            raise InputError(f"--{needy[0]} needs labels in training, and this run has none")
+        if self.test_images == "training":
+            raise InputError("--unlabelled always tests on unseen objects: drop --test_images")
+        if self.estimator == "exact":
+            raise InputError("--unlabelled needs --estimator gumbel or reinforce")
+
+
+def _has_no_training_labels(given: Mapping[str, Any]) -> bool:
+    dataset = given.get("dataset", "grid")
+    if given.get("labels"):
+        return True
+    if given.get("folder_pattern") or dataset in ("", "grid", *NAMED_SETS):
+        return False
+    from compolab.datasets.unlabelled import lacks_labels  # It loads torch.
+
+    return lacks_labels(Path(dataset).expanduser())

@@ -47,7 +47,8 @@ class Batches:
         by_run = [data.meanings(seed) for seed in (seeds if data.scrambled else seeds[:1])]
         meanings = upload(np.stack(by_run), streams.device).expand(len(seeds), -1, -1)
         everything = torch.arange(len(data.world), device=streams.device).expand(len(seeds), -1)
-        self.training_objects = Objects(data, streams, self.stacked(self.train_rows), meanings)
+        known = meanings if data.training_sees_labels else meanings[..., :0]
+        self.training_objects = Objects(data, streams, self.stacked(self.train_rows), known)
         self.seen_objects = self.all_objects = Objects(data, streams, everything, meanings)
         if run.options.holds_out:
             seen = self.stacked([np.concatenate([split.train, split.test]) for split in splits])
@@ -87,6 +88,10 @@ class Batches:
             return Batch._make([*tensors, aux_input])
         alone: list[Any] = [None if tensor is None else tensor[0] for tensor in tensors]
         return Batch._make([*alone, {name: tensor[0] for name, tensor in aux_input.items()}])
+
+    def for_training(self, rows: Tensor) -> Batch:
+        """A task may have a `training_batch` that differs from its `batch` for evaluation."""
+        return self.get(rows, self.training_objects, getattr(self.task, "training_batch", None))
 
     def stacked(self, rows: Rows, size: int | None = None) -> Tensor:
         """(R, size), by default as long as the longest. Each run's rows are cut or repeated."""
@@ -142,7 +147,7 @@ class RandomBatches:
             shape = min(INDEX_BLOCK, self.updates - done), batches.run.options.batch_size
             picks = batches.draw(shape)
             for rows in objects.pool.expand(len(picks), -1, -1).gather(2, picks):
-                yield batches.get(rows, objects)
+                yield batches.for_training(rows)
 
 
 @dataclass
@@ -165,6 +170,7 @@ class OrderedBatches:
             streams.restart(streams.epoch, self.phase)
             counted = {COUNTED: upload(sizes == size, streams.device)} if np.ptp(sizes) else {}
             stacked = self.batches.stacked(self.rows, size)
-            for rows in stacked.tensor_split(math.ceil(size / EVALUATION_BATCH), dim=1):
+            largest = getattr(self.batches.task, "evaluation_batch", EVALUATION_BATCH)
+            for rows in stacked.tensor_split(math.ceil(size / largest), dim=1):
                 batch = self.batches.get(rows, self.objects, self.make)
                 yield batch._replace(aux_input={**(batch.aux_input or {}), **counted})

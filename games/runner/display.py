@@ -67,7 +67,9 @@ def show_result(folder: RunFolder) -> None:
         table.add_row(*left, *right)
     # Names come from users' files, so nothing is read as markup.
     console = Console(stderr=True, markup=False, emoji=False, highlight=False)
-    console.print(table, _language_table(folder.language()))
+    console.print(table)
+    if config["attributes"]:
+        console.print(_language_table(folder.language()))
     say(f"saved in {folder.path}")
 
 

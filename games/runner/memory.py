@@ -62,7 +62,7 @@ def _bytes_for_gradients(stack: Stack, batch_size: int) -> int:
         return saved[-1]
 
     batches = stack.batches
-    batch = batches.get(batches.stacked(batches.train_rows, batch_size), batches.training_objects)
+    batch = batches.for_training(batches.stacked(batches.train_rows, batch_size))
     with Seeding(stack.streams), saved_tensors_hooks(count, lambda tensor: tensor):
         stack.game(*batch)
     return sum({tensor.data_ptr(): tensor.nbytes for tensor in saved}.values())

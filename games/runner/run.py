@@ -17,6 +17,7 @@ from callbacks.checkpoints import Checkpoint
 from compolab.errors import InputError
 from compolab.files.records import digest, path_digest, source_digests
 from compolab.files.runs import RunFolder
+from compolab.metrics.embeddings import EMBEDDING_TOPSIM
 from compolab.stacked.grouping import Member
 from games.flags import declared_flags
 from games.options import MAX_PRESSED_BATCH, Options
@@ -129,7 +130,10 @@ class Run:
         world = self.data.world
         return {
             "game": self.spec.name,
-            "headline": self.spec.headline,
+            "headline": [
+                EMBEDDING_TOPSIM if name == "topsim" and not world.attributes else name
+                for name in self.spec.headline
+            ],
             "options": self.stored_options(),
             "given": self.given,
             "dataset": world.name,

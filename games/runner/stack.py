@@ -17,6 +17,7 @@ from games.runner.schedules import KlSchedule, generation_callbacks
 from games.runner.scores import ScoredGame
 from games.runner.seeding import Seeding
 from games.runner.settings import Settings
+from games.runner.unlabelled import UnlabelledMetrics
 from losses import ExtraLosses, TopographicPressure
 
 
@@ -43,7 +44,7 @@ class Stack:
             game = ExtraLosses(game, {x.name: x.bound(vars(options)) for x in run.plugins.losses})
         if run.structure.has_hidden_state or options.topo_reference == "meaning":
             game = TopographicPressure(game, self._each("ct"), options.topo_reference)  # type: ignore[arg-type]
-            game.most_values = max(run.data.world.n_values)
+            game.most_values = max(run.data.world.n_values, default=None)
         self.game = ScoredGame(game, run.structure.run_axis).to(run.device)
         self.evaluation = Evaluation(self.game, self.batches, self.channel.noise)
 
@@ -68,8 +69,12 @@ class Stack:
         setting = [Seeding(self.streams), noise, *generation_callbacks(self.batches, self.members)]
         if isinstance(options, SenderOptions):
             setting.append(KlSchedule(self.bare_game, noise, options))
-        logger = CompositionalityLogger(
-            "labels", eos=run.structure.eos, echo=False, metrics=self._metrics()
+        logger = (
+            CompositionalityLogger(
+                "labels", eos=run.structure.eos, echo=False, metrics=self._metrics()
+            )
+            if run.data.training_sees_labels
+            else UnlabelledMetrics(self.game, self.batches, self._metrics())
         )
         trainer = make_trainer(
             run.engine,

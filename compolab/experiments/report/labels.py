@@ -22,6 +22,9 @@ _METRICS: dict[str, tuple[str, Range]] = {
     "topsim": ("topsim", _CORRELATION),
     "topsim_hamming": ("Hamming topsim", _CORRELATION),
     "segment_topsim": ("segment topsim", _CORRELATION),
+    "embedding_topsim": ("embedding topsim", _CORRELATION),
+    "messages_used": ("messages in use", _AMOUNT),
+    "view_agreement": ("agreement between views", _SHARE),
     "topo_pearson": ("topographic ρ", _CORRELATION),
     "posdis": ("posdis", _SHARE),
     "bosdis": ("bosdis", _SHARE),
@@ -31,6 +34,7 @@ _METRICS: dict[str, tuple[str, Range]] = {
     "updates_to_target": ("updates to target", _AMOUNT),
     "transmission_updates": ("new receivers' updates to target", _AMOUNT),
 }
+_PROBE = "probe_"  # An attribute's name follows.
 _PREFIXES = {
     "train_": "training ",
     "zero_shot_": "zero-shot ",
@@ -67,6 +71,8 @@ def label(name: str, renamed: Mapping[str, str], capital: bool = True) -> str:
 def value_range(metric: str) -> Range:
     """The least and the greatest value that a metric can take, if we know them."""
     name = _split(metric)[1]
+    if name.startswith(_PROBE):
+        return _SHARE
     return _METRICS[name][1] if name in _METRICS else _ANY
 
 

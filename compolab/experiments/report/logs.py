@@ -78,7 +78,7 @@ def _training(folder: RunFolder, last: int) -> Record:
 
 def _numbers(record: Record, prefix: str) -> Record:
     """The numbers in a log line, with nested names joined. Null and infinity become NaN."""
-    found = {}
+    found: Record = {}
     for key, value in record.items():
         if isinstance(value, dict):
             found |= _numbers(value, f"{prefix}{key}_")

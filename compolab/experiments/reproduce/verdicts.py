@@ -9,7 +9,7 @@ import pandas as pd
 
 from compolab.errors import InputError
 from compolab.experiments.report import build, terminal
-from compolab.experiments.report.document import Entry, Part, Table
+from compolab.experiments.report.document import Column, Entry, Part, Table
 from compolab.experiments.report.figures.rendering import house_style, render
 from compolab.experiments.report.settings import distinct
 from compolab.experiments.report.study import Study, read_study
@@ -95,7 +95,10 @@ def _claims_tables(claims: pd.DataFrame) -> list[Table]:
             ("Verdict", [Entry(verdict, emphasis=verdict) for verdict in rows["verdict"]]),
         ]
         published = [number(value, sign="+") for value in rows["published"]]
-        numbers = [("Published", published), ("Ours", estimate_entries(rows, sign="+"))]
+        numbers: list[Column] = [
+            ("Published", published),
+            ("Ours", estimate_entries(rows, sign="+")),
+        ]
         name, caption = "claims", f"The paper's claims, judged by our runs. {RULE}"
         if is_untested:
             name, caption = "untested", "Claims that these runs can't test."

@@ -83,7 +83,7 @@ def _dots(ax: Axes, view: View, runs: pd.DataFrame, x: pd.Series, y: pd.Series) 
     # Shuffled, so that no level hides the others.
     for index, some in dots.sample(frac=1, random_state=0).groupby("marker"):
         fills = [colours[level] for level in some["level"]]
-        ax.scatter(*some[["x", "y"]].to_numpy().T, c=fills, marker=style.MARKERS[index], **look)
+        ax.scatter(some["x"], some["y"], c=fills, marker=style.MARKERS[index], **look)
 
 
 def _legend(figure: Figure, view: View, runs: pd.DataFrame) -> None:

@@ -1,4 +1,5 @@
 import csv
+import json
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from scipy.stats import spearmanr
 from compolab.experiments.report.figures import catalog
 from compolab.experiments.reproduce.command import main
 from compolab.experiments.reproduce.workshop import TOPSIM, score_language
+from compolab.files.migrations import FORMAT_VERSION
 from compolab.files.runs import RunFolder
 from compolab.metrics import conflict_count
 
@@ -30,6 +32,9 @@ def test_the_printed_languages_get_their_printed_scores(tmp_path, language, tops
         # Neither a rare slip nor how often a meaning occurs may count.
         lines += [f"c{colour},s{shape},0 0,1", f"c{colour},s{shape},{' '.join(word)},{2 + index}"]
     (tmp_path / "language.csv").write_text("\n".join(lines) + "\n")
+    attributes = {"color": [f"c{i}" for i in range(4)], "shape": [f"s{i}" for i in range(4)]}
+    config = {"format_version": FORMAT_VERSION, "attributes": attributes}
+    (tmp_path / "config.json").write_text(json.dumps(config))
     RunFolder(tmp_path).set_status("finished", epoch=1)
     assert score_language(tmp_path)[TOPSIM] == pytest.approx(topsim, abs=0.005)
     assert conflict_count(MEANINGS, [[*map(int, word)] for word in words]) == conflicts

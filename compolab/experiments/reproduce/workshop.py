@@ -1,10 +1,7 @@
 """Figure 2 of the noise paper's workshop version."""
 
-import csv
 from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
 
 from compolab.experiments.reproduce import noise
 from compolab.experiments.reproduce.claims import Difference
@@ -42,20 +39,10 @@ PAPER = replace(
 
 
 def score_language(folder: Path) -> dict[str, float]:
-    """Topsim on one row per meaning, with its commonest message. Ties go to the lowest ids."""
-    with RunFolder(folder).language_file().open(encoding="utf-8", newline="") as file:
-        _, *rows = csv.reader(file)
-    said = sorted(
-        (-int(count), [int(symbol) for symbol in message.split()], tuple(meaning))
-        for *meaning, message, count in rows
-    )
-    commonest: dict[tuple[str, ...], list[int]] = {}
-    for _, message, meaning in said:
-        commonest.setdefault(meaning, message)
-    meanings = np.column_stack(
-        [np.unique(names, return_inverse=True)[1] for names in zip(*commonest, strict=True)]
-    )
-    return {TOPSIM: topsim(meanings, list(commonest.values()))}
+    """Topsim on one row per meaning, with its commonest message, as the workshop paper has it."""
+    language = RunFolder(folder).language().commonest()
+    messages = [language.symbols(row) for row in range(len(language))]
+    return {TOPSIM: topsim(language.meanings, messages)}
 
 
 def _experiment() -> Experiment:

@@ -76,8 +76,8 @@ def run_command(package: str, options: type[Options]) -> None:
     """`python -m PACKAGE`. It answers `--help` and bad flags before it imports the game."""
     with one_line_errors():
         given = parse_all_flags(options, f"python -m {package}", sys.argv[1:])
-        # A folder that holds a run has its own defaults, which decide what flags go together.
-        if not given.keys() & {"out_dir", "preemptable"}:
+        # A stored run or checkpoint has its own defaults, which decide what flags go together.
+        if not given.keys() & {"out_dir", "preemptable", "load_from_checkpoint"}:
             options.resolve({k: v for k, v in given.items() if hasattr(options, k)})
         game = find_game(package)
     game.main(sys.argv[1:])

@@ -27,6 +27,7 @@ class Embeddings:
     """(N, features) float32, mapped from the cache."""
     weights_digest: str
     """Of the backbone's weights."""
+    pictures_digest: str
 
 
 def embed(
@@ -54,7 +55,7 @@ def embed(
     about = json.loads((folder / "features.json").read_bytes())
     # Copy-on-write, because torch takes no read-only array.
     features = np.memmap(folder / "features.f32", np.float32, "c", shape=tuple(about["shape"]))
-    return Embeddings(np.asarray(features), about["weights"])
+    return Embeddings(np.asarray(features), about["weights"], digest)
 
 
 def augmented(picture: Image.Image, rng: np.random.Generator, side: int) -> Image.Image:

@@ -45,8 +45,7 @@ class BackboneData(Data):
         return {"recipe": self.backbone, "weights": self.embeddings.weights_digest}
 
     def digests(self, with_pixels: bool) -> dict[str, str]:
-        assert self.images is not None
-        pictures = {"pictures": self.images.originals.digest()} if with_pixels else {}
+        pictures = {"pictures": self.embeddings.pictures_digest} if with_pixels else {}
         return super().digests(False) | pictures | {"vision": self.embeddings.weights_digest}
 
 

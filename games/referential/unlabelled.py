@@ -120,7 +120,7 @@ def _in_views(
         replace(images.world, name=f"{images.world.name} (timm:{backbone})"),
         images,
         backbone=backbone,
-        embeddings=Embeddings(features, views[0].weights_digest),
+        embeddings=replace(views[0], features=features),
         first_copies=first_picture_copies(images),
         n_views=n_views,
     )

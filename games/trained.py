@@ -24,6 +24,7 @@ from games.parts.candidates import PickCandidate
 from games.parts.data import EVALUATION_BATCH
 from games.parts.replay import answer_to, output_like
 from games.parts.tasks import NameAttributes
+from games.parts.unlabelled import PickInBatch
 from games.runner.building import Builder
 from games.runner.resuming import options_of
 from games.runner.settings import Settings
@@ -59,7 +60,7 @@ class TrainedRun:
         self._run_axis = (None,) * structure.run_axis
         self.game, setup = builder.build([self.options.values_with_role("per_run")])
         self.names_attributes = isinstance(setup.task, NameAttributes)
-        self.picks_candidates = isinstance(setup.task, PickCandidate)
+        self.picks_candidates = isinstance(setup.task, PickCandidate | PickInBatch)
         self._shares_candidates = structure.shares_candidates
         checkpoint = checkpoints.load(Path(folder, runs.CHECKPOINT))
         checkpoints.restore_weights(self.game, [checkpoint], structure.all_stacked)

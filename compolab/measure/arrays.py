@@ -43,7 +43,7 @@ def _load(path: Path, options: Options) -> dict[str, np.ndarray]:
     """Load only the arrays that are needed, so a file may also hold images or pickled objects."""
     check_archive(path, "an npz file")
     with np.load(path, allow_pickle=False) as file:
-        keys = {key.lower(): key for key in file.files}
+        keys = {key.lower(): key for key in file.files if key != options.embeddings}
         is_default = options.message_column == MESSAGE
         if is_default and "messages" in keys:
             keys["message"] = keys.pop("messages")

@@ -35,6 +35,8 @@ class Corpus:
     """The symbol that messages were cut at, if any was."""
     groups: dict[tuple[str, ...], np.ndarray]
     """Each language's rows, under its values in the columns of `--group_by`."""
+    embeddings: np.ndarray | None = None
+    """(N, D): the sender's inputs, with `--embeddings sender_input`."""
 
 
 def check_archive(path: Path, kind: str) -> None:
@@ -57,4 +59,5 @@ def check_shape(path: Path, rows: int, attributes: int, length: int) -> None:
         (rows * (attributes + length), MAX_CELLS, "values and symbols"),
     ):
         if size > limit:
-            raise InputError(f"{path} has {size:,} {what}, and the limit is {limit:,}")
+            fix = ": give continuous meanings as --embeddings" * (what == "attributes")
+            raise InputError(f"{path} has {size:,} {what}, and the limit is {limit:,}{fix}")

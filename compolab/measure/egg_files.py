@@ -1,6 +1,7 @@
 """Languages in the files that EGG's `InteractionSaver` writes. The one reader that needs torch."""
 
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from compolab.measure.arrays import as_table
 from compolab.measure.corpus import Corpus, check_archive
 from compolab.measure.encoding import encode
 from compolab.measure.options import NO_EOS, Options
+from compolab.metrics.embeddings import read_embeddings
 
 _KIND = "an interaction saved by EGG, UTF-8 text or a file named .npz"
 # The classes that a file may name. All load as `_Fields`, so EGG need not be installed.
@@ -36,6 +38,11 @@ _FIELDS = {
 
 def read_interaction(path: Path, options: Options) -> Corpus:
     logs, eos = _load(path), _eos(options.eos)
+    vectors = None
+    if options.embeddings == "sender_input":
+        vectors = read_embeddings(logs.sender_input, f"{path}: the sender's inputs")
+        if options.meanings is None and options.attributes is None:
+            options = replace(options, attributes=[])
     try:
         meanings, messages, end = read_language(logs, _source(logs, options), eos)
         is_stated = options.attributes == [] or given_meanings(logs.aux_input) is not None
@@ -45,7 +52,7 @@ def read_interaction(path: Path, options: Options) -> Corpus:
         raise InputError(
             f"{path}: can't tell the meanings, which must be integer attributes or their one-hots,"
             f" and not the targets' positions: try {' or '.join(others)}, or --attributes '' to"
-            " score the messages alone"
+            " score the messages alone, or --embeddings sender_input"
         ) from None
     except (ValueError, TypeError, AttributeError, IndexError) as error:
         raise InputError(f"{path} holds no language to score: {error}") from None
@@ -59,7 +66,7 @@ def read_interaction(path: Path, options: Options) -> Corpus:
     if field and options.meanings == "labels" and are_positions:
         problem = "the labels seem to say only where the targets are: try --meanings targets"
         options.refuse("labels", f"{path}: {problem}")
-    return encode(table, options, known_eos=end)
+    return replace(encode(table, options, known_eos=end), embeddings=vectors)
 
 
 def _source(logs: _Fields, options: Options) -> Meanings:

@@ -118,6 +118,9 @@ class Options:
     metric: Sequence[str] = flag(
         (), f"module:name, or any of {', '.join(METRICS)}", "A,B", _metric_names, action="extend"
     )
+    embeddings: str | None = flag(
+        None, "continuous meanings: an npy file, an npz's array, or EGG's sender_input", "NAME"
+    )
     numeric: Sequence[str] = flag((), "topsim uses their difference ÷ their range", "A,B", _names)
     circular: Mapping[str, float | None] = flag(
         {}, "topsim uses their angle ÷ half a turn (default turn: 360)", "A,B=TURN", _periods

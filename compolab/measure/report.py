@@ -12,8 +12,10 @@ from compolab.errors import print_notes
 from compolab.language import Language
 from compolab.measure import scores
 from compolab.measure.corpus import Corpus
+from compolab.measure.embeddings import embeddings_by_language
 from compolab.measure.options import Options
 from compolab.measure.sources import check_corpus, read_corpus, run_of
+from compolab.metrics.embeddings import EMBEDDING_TOPSIM
 from compolab.metrics.registry import Metric
 from compolab.metrics.tally import Tally
 
@@ -23,7 +25,7 @@ _FIRST_ROWS = 3
 
 def make_report(options: Options, chosen: scores.Metrics) -> dict[str, Any]:
     corpus, run = read_corpus(options.file, options), run_of(options.file)
-    whole = corpus.language
+    whole, vectors = corpus.language, embeddings_by_language(corpus)
     metrics = scores.possible_metrics(chosen, corpus)
     scales = scores.read_scales(corpus, options.numeric, options.circular)
     check_corpus(corpus, scales, any(map(scores.is_topsim, metrics.values())))
@@ -35,17 +37,23 @@ def make_report(options: Options, chosen: scores.Metrics) -> dict[str, Any]:
 
     permutations, seed = options.permutations, options.seed
     if permutations is None:
-        permutations = scores.default_permutations([*tallies.values()]) if whole.attributes else 0
+        has_meanings = whole.attributes or vectors
+        permutations = scores.default_permutations([*tallies.values()]) if has_meanings else 0
     distances = {"correlation": options.correlation, "message_distance": options.message_distance}
     of_topsim: dict[str, Any] = distances | {"threshold": options.segment_threshold}
     if scales:
         of_topsim["meaning_distance"] = [scales.get(name) for name in whole.attributes]
     results: dict[tuple[str, ...], dict[str, Any]] = {key: {} for key in languages}
+    for key, each in vectors.items():
+        result = scores.score_embeddings(each, languages[key], permutations, seed, **distances)
+        results[key][EMBEDDING_TOPSIM] = asdict(result) | {"z": result.z}
     for key, (name, metric) in _with_progress(list(product(languages, metrics.items()))):
         if isinstance(metric, Metric):
             result = scores.score_ours(metric, tallies[key], permutations, seed, of_topsim)
         else:
-            result = scores.score_users(name, metric, languages[key], permutations, seed)
+            result = scores.score_users(
+                name, metric, languages[key], vectors.get(key), permutations, seed
+            )
         results[key][name] = asdict(result) | {"z": result.z}
 
     report = {

@@ -15,8 +15,9 @@ from compolab.measure.corpus import Corpus
 from compolab.metrics import ChanceLevel, registry, segment_topsim, topsim
 from compolab.metrics.chance import compare, permuted_meanings
 from compolab.metrics.distances import MAX_CUSTOM_ITEMS, Scale
+from compolab.metrics.embeddings import embedding_topsims
 from compolab.metrics.summary import own_score
-from compolab.metrics.tally import Tally
+from compolab.metrics.tally import Tally, orders
 
 MAX_DISTINCT_ROWS = 50_000
 MAX_VALUES = 3_000
@@ -115,12 +116,35 @@ def score_ours(
 
 
 def score_users(
-    name: str, metric: Callable[..., float], language: Language, permutations: int, seed: int
+    name: str,
+    metric: Callable[..., float],
+    language: Language,
+    vectors: np.ndarray | None,
+    permutations: int,
+    seed: int,
 ) -> ChanceLevel:
-    """It gets the same rows and the same permutations as ours. Higher counts as better."""
+    """It gets the same rows and the same permutations as ours. Higher counts as better.
+
+    Without attributes, its meanings are the embeddings in `vectors`, if there are any.
+    """
     meanings, messages = trials_of(language)
     score = partial(own_score, name, metric, messages=messages, eos=language.eos)
-    return compare(list(map(score, permuted_meanings(meanings, permutations, seed))), False)
+    permuted = permuted_meanings(meanings, permutations, seed)
+    if vectors is not None and not language.attributes:
+        permuted = (vectors[order] for order in orders(len(vectors), permutations, seed))
+    return compare(list(map(score, permuted)), False)
+
+
+def score_embeddings(
+    vectors: np.ndarray, language: Language, permutations: int, seed: int, **distances: Any
+) -> ChanceLevel:
+    messages, eos = language.trials()[1], language.eos
+    return compare(
+        embedding_topsims(
+            vectors, messages, eos, permutations=permutations, seed=seed, **distances
+        ),
+        lower_is_better=False,
+    )
 
 
 def _n_values(tally: Tally) -> int:

@@ -70,9 +70,7 @@ def embedding_topsims(
         raise InputError(f"correlation must be 'spearman' or 'pearson', not {correlation!r}")
     vectors, count = read_embeddings(embeddings), len(read_messages(messages, eos)[0])
     if len(vectors) != count:
-        raise InputError(
-            f"{len(vectors)} embeddings but {count} messages: pass one per row"
-        )
+        raise InputError(f"{len(vectors)} embeddings but {count} messages: pass one per row")
     language = Tally.read(np.arange(count), messages, eos)  # Its rows stay in their order.
     rows = np.random.default_rng(seed).permutation(count)[: check_count("max_rows", max_rows, 2)]
     distance = between_messages(language, message_distance).take(language.message_index[rows])

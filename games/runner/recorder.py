@@ -45,7 +45,7 @@ class Recorder(Callback):
         kept = self.folder.start(config, self.trainer.start_epoch)
         self._logged_lines = len(kept)
         self._updates_to_target = kept[-1]["updates_to_target"] if kept else None
-        if self.run.data.images is not None:
+        if self.run.data.images is not None or not self.run.data.training_sees_labels:
             write_bytes(self.folder.path / runs.SAMPLES, _samples(self.run))
 
     def on_epoch_end(self, loss: float, logs: Interaction, epoch: int) -> None:
@@ -121,8 +121,8 @@ class Recorder(Callback):
 
 
 def _samples(run: Run) -> bytes:
-    """An image of each meaning, so that a report or a dictionary needs no data set."""
-    assert run.data.images is not None and run.options.random_seed is not None
+    """An object of each meaning, so that a report or a dictionary needs no data set."""
+    assert run.options.random_seed is not None
     labels = run.data.meanings(run.options.random_seed)
     shuffled = np.random.default_rng(0).permutation(len(labels))
     # With the first attribute changing fastest, the samples cover the first two before any other.
@@ -130,9 +130,11 @@ def _samples(run: Run) -> bytes:
     rows = shuffled[np.unique(ids, return_index=True)[1][:MAX_SAMPLES]]
     if not labels.shape[1]:
         rows = shuffled[:MAX_UNLABELLED_SAMPLES]
-    arrays: dict[str, Any] = {"images": run.data.images.images(torch.from_numpy(rows)).numpy()}
+    arrays: dict[str, Any] = {}
+    if run.data.images is not None:
+        arrays["images"] = run.data.images.images(torch.from_numpy(rows)).numpy()
     if run.data.input_kind != "images" and run.data.array is not None:
-        arrays["inputs"] = run.data.array[rows]  # What the agents see of these images.
+        arrays["inputs"] = run.data.array[rows]  # What the agents see of them.
     content = io.BytesIO()
     np.savez_compressed(content, meanings=labels[rows], **arrays)
     return content.getvalue()

@@ -214,3 +214,12 @@ def test_refusals(lab, vectors, capsys, tmp_path, flags, cause):
     with pytest.raises(SystemExit) as stop:
         referential.main(lab.params("referential", f"{SMALL} --dataset x.npy {flags}"))
     assert stop.value.code == 2 and cause in capsys.readouterr().err.splitlines()[-1]
+
+
+@pytest.mark.slow
+def test_a_report_and_a_page_need_no_attributes(lab, pictures, tmp_path):
+    flags = [f"{pictures} --noise {x} --random_seed {seed}" for x in (0, 0.1) for seed in (1, 2)]
+    lab.train_many("referential", flags, "study/run")
+    compolab(["report", "study"])
+    compolab(["explain", "study/run0"])
+    assert "Embedding topsim" in next(tmp_path.glob("study/**/report.html")).read_text()

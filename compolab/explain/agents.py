@@ -90,13 +90,17 @@ class Agents:
         }
         if not swapped:
             return None
+        old = self.answers([hosts.symbols(row) for row in swapped])
+        new = self.answers(list(swapped.values()))
+        outcomes = {
+            "before": old[:, column] == word.value,
+            "after": new[:, column] == word.value,
+            "others_kept": np.delete(old == new, column, axis=1).all(axis=1),
+        }
         counts = hosts.counts[list(swapped)]
-        before, after = (
-            float(np.average(self.answers(messages)[:, column] == word.value, weights=counts))
-            for messages in ([hosts.symbols(row) for row in swapped], list(swapped.values()))
-        )
-        confirmed = after - before >= MIN_EFFECT
-        return {"messages": len(swapped), "before": before, "after": after, "confirmed": confirmed}
+        shares = {key: float(np.average(x, weights=counts)) for key, x in outcomes.items()}
+        confirmed = shares["after"] - shares["before"] >= MIN_EFFECT
+        return {"messages": len(swapped), **shares, "confirmed": confirmed}
 
     def _swapped(self, word: Word, words: list[Word], hosts: Language) -> list[Message | None]:
         """Each message with the word at its position, or else in place of the attribute's word."""

@@ -111,11 +111,10 @@ class Evidence:
                 form = Piece(tuple(symbols), None if anywhere else int(starts[at]))
                 candidate = Candidate(scores[pair], surprises[pair], hits[pair], value[pair], form)
                 found.append(candidate)
-        # Among all the pairs tried, chance would give about one that is this surprising, or none.
-        needed = math.log(max(n_pieces, 2) * len(self.values))
+        needed = self._surprise_needed(max(n_pieces, 2) * len(self.values))
         best: dict[int, Candidate] = {}
         for candidate in sorted(found, key=lambda each: -each.score):
-            if candidate.surprise >= needed:
+            if candidate.surprise >= needed[candidate.value]:
                 best.setdefault(candidate.value, candidate)
         return list(best.values())
 
@@ -151,6 +150,11 @@ class Evidence:
         """Whether P(piece | value) ≥ 1.5 P(piece | another value) + 0.1."""
         elsewhere = (uses - hits) / np.maximum(self.n_cases - sizes, 1)
         return hits / sizes >= MIN_RATIO * elsewhere + MIN_EXCESS
+
+    def _surprise_needed(self, n_pairs: int) -> np.ndarray:
+        """For each value: Bonferroni's level 0.05, or up to 1 if it has too few cases for that."""
+        of_perfect_word = _log_choose(self.n_cases, self.sizes)
+        return np.clip(of_perfect_word / 2, math.log(n_pairs), math.log(n_pairs / 0.05))
 
     def _surprise(self, hits: np.ndarray, misses: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """−log of the hypergeometric probability. It nears cases × mutual information."""

@@ -64,7 +64,7 @@ def find(parent, selector):
     ("setting", "flags"),
     [
         ("symbolic", "--encoding attributes --noise 0.1"),
-        ("linear", "--n_values 5 --max_len 2 --train_fraction 0.9"),
+        ("linear", "--max_len 2 --ct 1"),
         ("referential", "--n_values 5 --max_len 2 --vocab_size 5 --noise 0.1"),
     ],
 )
@@ -102,10 +102,12 @@ def test_a_word_that_the_receiver_ignores_is_not_confirmed(lab):
     agents.answers = lambda messages: np.array(messages)[:, 1:]
     language = Language.from_trials(meanings, meanings[:, [0, 0, 1]], agents.run.attributes)
     ignored, heard = (Word(0, 2, Piece((2,), position)) for position in (0, 1))
-    results = [agents.swap_test(word, [ignored, heard], language) for word in (ignored, heard)]
+    words = [ignored, heard, Word(0, 2, Piece((2, 0), 1))]
+    results = [agents.swap_test(word, words, language) for word in words]
     assert results == [
-        {"messages": 12, "before": 0, "after": 0, "confirmed": False},
-        {"messages": 12, "before": 0, "after": 1, "confirmed": True},
+        {"messages": 12, "before": 0, "after": 0, "others_kept": 1, "confirmed": False},
+        {"messages": 12, "before": 0, "after": 1, "others_kept": 1, "confirmed": True},
+        {"messages": 12, "before": 0, "after": 1, "others_kept": 0.25, "confirmed": True},
     ]
 
 
@@ -157,7 +159,9 @@ def test_a_folder_never_names_the_code_to_run(lab, refused):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("config", sorted(SAVED.glob("format_[12]/**/config.json")), ids=str)
+@pytest.mark.parametrize(
+    "config", sorted(SAVED.glob("format_[12]/**/config.json")), ids=lambda x: x.parts[-4]
+)
 def test_a_stored_run_gets_a_page_with_its_logged_metrics(config, tmp_path):
     if RunFolder(config.parent).status()["state"] == "finished":
         compolab.explain(config.parent, page=tmp_path / "page.html")

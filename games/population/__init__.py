@@ -1,0 +1,1 @@
+"""Training many senders and receivers in one run: docs/populations.md."""

@@ -7,9 +7,11 @@ from typing import Any, ClassVar, Self
 from compolab.errors import InputError
 from games.flags import Presets, flag
 from games.kinds import cycle, matrix_file, names, positive, probability, share, weight, whole
+from games.population.graph import Graph, edges_of, graph_or_file
 
 MAX_PRESSED_BATCH = 4096
 MAX_EXACT_MESSAGES = 10_000
+MAX_AGENTS = 256  # Of each role. A validation plays every sender with every receiver.
 REINFORCE_BONUS = 0.05
 
 
@@ -87,6 +89,44 @@ class GenerationFlags:
 
 
 @dataclass(frozen=True, kw_only=True)
+class PopulationFlags:
+    """Populations."""
+
+    pairs: int = flag(1, whole(1, MAX_AGENTS), "sets both --senders and --receivers, as for sweeps")
+    senders: int = flag(1, whole(1, MAX_AGENTS), "the number of senders")
+    receivers: int = flag(1, whole(1, MAX_AGENTS), "the number of receivers")
+    graph: Graph = flag(
+        "complete",
+        graph_or_file,
+        "who plays with whom: complete, ring, or a file with a sender and a receiver on each line",
+        metavar="GRAPH",
+    )
+    slowest: float = flag(
+        1.0, probability, "each agent learns from its own share of updates, between P and 1"
+    )
+    partition: bool = flag(False, bool, "a receiver learns only from the sender of its own number")
+    turnover: int = flag(0, whole(0), "replace the oldest agent every N updates; 0 for never")
+
+    @property
+    def is_population(self) -> bool:
+        return self.senders * self.receivers > 1 or self.slowest < 1 or self.turnover > 0
+
+    @property
+    def edges(self) -> list[tuple[int, int]]:
+        return edges_of(self.graph, self.senders, self.receivers)
+
+    def check_population(self) -> None:
+        edges = set(self.edges)
+        if not self.slowest:
+            raise InputError("--slowest must be above 0, or no agent would learn")
+        if self.partition and (lone := [j for j in range(self.receivers) if (j, j) not in edges]):
+            raise InputError(
+                f"--partition teaches receiver {lone[0]} by sender {lone[0]}, and --senders or "
+                "--graph has no such pair"
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
 class TrainingFlags:
     """Training."""
 
@@ -151,7 +191,15 @@ class MachineFlags:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options(PluginFlags, GenerationFlags, HoldoutFlags, TrainingFlags, OutputFlags, MachineFlags):
+class Options(
+    PluginFlags,
+    GenerationFlags,
+    PopulationFlags,
+    HoldoutFlags,
+    TrainingFlags,
+    OutputFlags,
+    MachineFlags,
+):
     """The flags that work on any EGG game. A game subclasses this to add its own."""
 
     PRESETS: ClassVar[Presets] = {"default": {}}
@@ -175,7 +223,8 @@ class Options(PluginFlags, GenerationFlags, HoldoutFlags, TrainingFlags, OutputF
     @classmethod
     def implied(cls, given: Mapping[str, Any]) -> dict[str, Any]:
         """The defaults that the flags `given` change."""
-        return {"noise": 1.0} if given.get("noise_matrix") else {}
+        sizes = dict.fromkeys(("senders", "receivers"), given["pairs"]) if "pairs" in given else {}
+        return sizes | ({"noise": 1.0} if given.get("noise_matrix") else {})
 
     @classmethod
     def with_role(cls, role: str) -> list[str]:
@@ -186,6 +235,11 @@ class Options(PluginFlags, GenerationFlags, HoldoutFlags, TrainingFlags, OutputF
         return {name: getattr(self, name) for name in self.with_role(role)}
 
     def __post_init__(self) -> None:
+        self.check_population()
+        if self.is_population and (self.fp16 or self.update_freq > 1):
+            raise InputError("a population takes neither --fp16 nor --update_freq: drop them")
+        if self.turnover and (self.receiver_reset or self.generation_updates):
+            raise InputError("--turnover needs --receiver_reset 0 and --generation_updates 0")
         if self.noise_matrix and self.channel != "matrix":
             raise InputError("--noise_matrix needs --channel matrix")
         if self.noise_matrix and len(self.noise_matrix) != self.vocab_size:

@@ -25,6 +25,7 @@ from games.parts.data import EVALUATION_BATCH
 from games.parts.replay import answer_to, output_like
 from games.parts.tasks import NameAttributes
 from games.parts.unlabelled import PickInBatch
+from games.population.stored import choose_pair, with_pair
 from games.runner.building import Builder
 from games.runner.resuming import options_of
 from games.runner.settings import Settings
@@ -46,7 +47,13 @@ ON_ANY_CPU: dict[str, Any] = {
 class TrainedRun:
     """A run's agents at its latest checkpoint, on the CPU. They choose their likeliest symbols."""
 
-    def __init__(self, folder: str | Path, game: GameSpec | str | None = None) -> None:
+    def __init__(
+        self,
+        folder: str | Path,
+        game: GameSpec | str | None = None,
+        sender: int = 0,
+        receiver: int | None = None,
+    ) -> None:
         self._folder = RunFolder(Path(folder))
         self.config = self._folder.config()
         self.spec = _spec_of(folder, self.config, game)
@@ -62,7 +69,9 @@ class TrainedRun:
         self.names_attributes = isinstance(setup.task, NameAttributes)
         self.picks_candidates = isinstance(setup.task, PickCandidate | PickInBatch)
         self._shares_candidates = structure.shares_candidates
-        checkpoint = checkpoints.load(Path(folder, runs.CHECKPOINT))
+        self.pair = choose_pair(self.options, sender, receiver)
+        """The numbers of the sender and the receiver in their population."""
+        checkpoint = with_pair(checkpoints.load(Path(folder, runs.CHECKPOINT)), self.pair)
         checkpoints.restore_weights(self.game, [checkpoint], structure.all_stacked)
         Settings(self.game, builder.optimizer(self.game, setup)).load_state_dict(
             checkpoint["settings"]
@@ -83,7 +92,7 @@ class TrainedRun:
         """The last validation's language: a column for each attribute, `message` and `count`."""
         import pandas as pd
 
-        language = self._folder.language()
+        language = self._folder.language(self._folder.sender_file(self.pair[0]))
         messages = [tuple(language.symbols(row)) for row in range(len(language))]
         return pd.DataFrame(language.columns()).assign(message=messages, count=language.counts)
 
@@ -218,12 +227,19 @@ class TrainedRun:
         return (reduce(torch.kron, parts) if is_class else torch.cat(parts)).float()
 
 
-def load_run(folder: str | Path, game: GameSpec | str | None = None) -> TrainedRun:
+def load_run(
+    folder: str | Path,
+    game: GameSpec | str | None = None,
+    *,
+    sender: int = 0,
+    receiver: int | None = None,
+) -> TrainedRun:
     """Open a run's folder. Its data set isn't needed.
 
     A run of your own game needs `game`: its `GameSpec`, or the name of the module that has it.
+    Of a population it opens one pair: `sender`, and `receiver` or else one that it trained with.
     """
-    return TrainedRun(folder, game)
+    return TrainedRun(folder, game, sender, receiver)
 
 
 def _is_nested(items: Any) -> bool:

@@ -37,6 +37,7 @@ def main(params: Sequence[str]) -> None:
     )
     parser.add_argument("--dataset", help="where the run's own data file is, if it has moved")
     parser.add_argument("--data_dir", help="where the run's image set is, if it has moved")
+    parser.add_argument("--sender", type=whole(0), help="in a population, the one that teaches")
     parser.add_argument("--game", metavar="MODULE", help="needed for a run of your own game")
     with one_line_errors():
         flags = parser.parse_args(params)
@@ -45,13 +46,15 @@ def main(params: Sequence[str]) -> None:
         for path in flags.folders:
             if RunFolder(path).config() and RunFolder(path).status()["state"] != "finished":
                 raise InputError(f"{path} holds a run that hasn't finished training")
+            if flags.sender is None and RunFolder(path).n_senders > 1:
+                raise InputError(f"{path} holds several senders: choose one, as in --sender 0")
         for path in flags.folders:
             _transmit(RunFolder(path), flags)
 
 
 def _transmit(folder: RunFolder, flags: Any) -> None:
     with folder.locked():
-        trained = load_run(folder.path, flags.game)
+        trained = load_run(folder.path, flags.game, sender=flags.sender or 0)
         moved = {name: path for name in ("dataset", "data_dir") if (path := getattr(flags, name))}
         if unknown := moved.keys() - vars(trained.options).keys():
             raise InputError(f"--{unknown.pop()} is no flag of {trained.spec.name}")
@@ -69,6 +72,8 @@ def _transmit(folder: RunFolder, flags: Any) -> None:
             lines = teach(
                 run, trained.game.sender, flags.receivers, flags.updates, flags.every, target
             )
+        if flags.sender is not None:
+            lines = [line | {"sender": flags.sender} for line in lines]
         text = "".join(f"{strict_json(line)}\n" for line in lines)
         write_bytes(folder.path / runs.TRANSMISSION, text.encode())
     if len(flags.folders) == 1 and not sys.stdout.isatty():

@@ -38,6 +38,7 @@ HELD_OUT = "held_out.csv"
 SAMPLES = "samples.npz"
 TRANSMISSION = "transmission.jsonl"
 HISTORY = "history.jsonl"
+POPULATION = "population.json"
 LOCK = ".lock"
 
 COUNTED = (METRICS, LANGUAGE, HELD_OUT)
@@ -102,25 +103,48 @@ class RunFolder:
             found = f"it ends at epoch {logged[-1]}" if logged else "it has no lines"
             why = f"{found}, but the run finished epoch {status.get('epoch')}"
             raise DamagedError(self.path / METRICS, why)
-        self._check_length(*COUNTED)
+        self._check_length(*status.get("lines", ()))
         return lines
 
-    def language_file(self) -> Path:
-        """The path of language.csv, if it is whole and from the run's last epoch."""
-        path, state = self.path / LANGUAGE, self.status()["state"]
+    @property
+    def n_senders(self) -> int:
+        """1, unless one of our games trained a population here."""
+        config = self.config()
+        return config["options"].get("senders", 1) if "execution" in config else 1
+
+    def sender_file(self, sender: int, name: str = LANGUAGE) -> str:
+        """What one sender's language.csv or held_out.csv is called."""
+        return name if self.n_senders == 1 else name.replace(".", f"_sender_{sender}.")
+
+    def population(self) -> Record:
+        """A finished population's graph, speeds, and scores by sender and by pair."""
+        return _parse(self.path / POPULATION, self._read(POPULATION))
+
+    def refuse_population(self) -> None:
+        if (count := self.n_senders) > 1:
+            raise InputError(
+                f"{self.path} holds {count} senders, each with a language of its own: name one's "
+                f"file, such as {self.path / self.sender_file(0)}"
+            )
+
+    def language_file(self, name: str = LANGUAGE) -> Path:
+        """The path of a language's file, if it is whole and from the run's last epoch."""
+        path, state = self.path / name, self.status()["state"]
+        if name in (LANGUAGE, HELD_OUT):
+            self.refuse_population()
         if state != "finished":
             stale = (
                 f"only the {LANGUAGE} of an earlier epoch" if path.exists() else f"no {LANGUAGE}"
             )
             raise InputError(f"{self.path} has {stale}: the run is {state}")
-        self._check_length(LANGUAGE, HELD_OUT)
+        self._check_length(LANGUAGE, HELD_OUT, name)
         return path
 
     def language(self, name: str = LANGUAGE) -> "Language":
         """A finished run's language, or with `HELD_OUT` that of its held-out combinations."""
         from compolab.language import Language  # It loads NumPy, which --help needn't wait for.
 
-        config, path = self.config(), self.language_file().with_name(name)
+        config, path = self.config(), self.language_file(name)
         if not path.is_file():
             raise InputError(f"{self.path} has no {name}")
         return Language.read(path, config.get("attributes", {}), config.get("eos"))
@@ -282,7 +306,7 @@ class RunFolder:
 
     def set_status(self, state: State, **details: Any) -> None:
         if state == "finished":
-            present = (name for name in COUNTED if (self.path / name).is_file())
+            present = (name for name in self._counted() if (self.path / name).is_file())
             details["lines"] = {name: self._read(name).count(b"\n") for name in present}
         write_json(self.path / STATUS, {"state": state, **details})
 
@@ -313,7 +337,15 @@ class RunFolder:
             names, outcome = [STATUS], "It is rebuilt"
         else:
             # The status goes last, so that a repair that is killed is done again.
-            names = [CHECKPOINT, TRANSMISSION, SAMPLES, HISTORY, *COUNTED, STATUS]
+            names = [
+                CHECKPOINT,
+                TRANSMISSION,
+                SAMPLES,
+                HISTORY,
+                POPULATION,
+                *self._counted(),
+                STATUS,
+            ]
             names += [CONFIG] * (damage.path.name == CONFIG)
             outcome = "The run trains again from the start"
         places = (self.path / f"damaged_{number}" for number in itertools.count(1))
@@ -323,6 +355,9 @@ class RunFolder:
             if (self.path / name).exists():
                 (self.path / name).rename(aside / name)
         print(f"warning: {damage}. {outcome}. The old files are in {aside}", file=sys.stderr)
+
+    def _counted(self) -> list[str]:
+        return [*COUNTED, *sorted(path.name for path in self.path.glob("*_sender_*.csv"))]
 
     def _check_length(self, *names: str) -> None:
         for name, written in self.status().get("lines", {}).items():

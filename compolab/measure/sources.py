@@ -27,7 +27,7 @@ _READERS = {
 def run_of(path: Path) -> runs.RunFolder | None:
     """The run, if `path` is its folder or one of the languages that it wrote."""
     run = runs.RunFolder(path if path.is_dir() else path.parent)
-    is_ours = path.is_dir() or re.fullmatch(r"(language(_sender_\d+)?|held_out)\.csv", path.name)
+    is_ours = path.is_dir() or re.fullmatch(r"(language|held_out)(_sender_\d+)?\.csv", path.name)
     return run if is_ours and run.started else None
 
 
@@ -35,6 +35,8 @@ def read_corpus(path: Path, options: Options) -> Corpus:
     if run := run_of(path):
         config, state = run.config(), run.status()["state"]
     if path.is_dir():
+        if run:
+            run.refuse_population()
         path = path / runs.LANGUAGE
         if not path.is_file():
             why = f"the run is {state}" if run else "give a file or a run's folder"
@@ -57,7 +59,7 @@ def read_corpus(path: Path, options: Options) -> Corpus:
             raise InputError(f"--{flag} is only for {kind}: drop it")
     if run:
         if state == "finished":
-            run.language_file()  # Refuses a file that was cut short.
+            run.language_file(path.name)  # Refuses a file that was cut short.
         language = None
         if "attributes" in config:
             language = Language.read(path, config["attributes"], config.get("eos"))

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 
 from compolab.errors import print_notes
-from compolab.files.runs import LANGUAGE, RunFolder
+from compolab.files.runs import RunFolder
 from compolab.language import Language
 from games.runner.run import Run
 
@@ -41,6 +41,7 @@ def announce(stack: Sequence[Run], start_epoch: int) -> None:
         f"seed {seeds}",
         f"{options.channel} noise {noise}",
         f"ct {cts}",
+        *[f"{options.senders} senders, {options.receivers} receivers"] * options.is_population,
         f"{options.n_epochs * run.updates_per_epoch} updates",
         f"{messages} messages for {run.data.n_meanings:,} meanings",
         f"{train:,} objects to train, {test:,} to test"
@@ -58,7 +59,7 @@ def show_result(folder: RunFolder) -> None:
     if missing := [name for name in config["headline"] if name not in line]:
         say(f"warning: the game's headline names {missing[0]}, which it doesn't log")
     line = {name: line[name] for name in config["headline"] if name in line} | line
-    hidden = ("mode", "epoch", "updates", "dataset")
+    hidden = ("mode", "epoch", "updates", "dataset", *(x for x in line if "_sender_" in x))
     scores = [(name, _shown(value)) for name, value in line.items() if name not in hidden]
     half = (len(scores) + 1) // 2
     title = f"After {line['updates']} updates on {config['dataset']}"
@@ -69,7 +70,9 @@ def show_result(folder: RunFolder) -> None:
     console = Console(stderr=True, markup=False, emoji=False, highlight=False)
     console.print(table)
     if config["attributes"]:
-        console.print(_language_table(folder.language()))
+        console.print(_language_table(folder.language(folder.sender_file(0))))
+    if folder.n_senders > 1:
+        say(f"that is the language of sender 0: each of the {folder.n_senders} has its own file")
     say(f"saved in {folder.path}")
 
 
@@ -99,5 +102,5 @@ def _language_table(language: Language) -> Table:
     for meaning in list(cells)[:LONGEST_LIST]:
         table.add_row(*meaning, cells[meaning])
     if len(cells) > LONGEST_LIST:
-        table.caption = f"{len(cells) - LONGEST_LIST} more in {LANGUAGE}"
+        table.caption = f"{len(cells) - LONGEST_LIST} more in the run's folder"
     return table

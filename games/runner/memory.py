@@ -27,7 +27,8 @@ def check_fits(run: Run, n_runs: int) -> None:
     two, four = (_bytes_for_gradients(stack, size) for size in (2, 4))
     activations = (four - two) / 2 * run.options.batch_size
     # A weight has a gradient and two moments, and an activation has a gradient.
-    if n_runs * (4 * weights + 2 * activations) > _free_bytes():
+    n_pairs = max(run.options.senders, run.options.receivers)
+    if n_runs * n_pairs * (4 * weights + 2 * activations) > _free_bytes():
         raise InputError(_too_large(n_runs, "memory"))
 
 
@@ -49,7 +50,7 @@ def _too_large(n_runs: int, where: str) -> str:
     what, flag = (f"a stack of {n_runs} runs", "--stack_size, ") if n_runs > 1 else ("this run", "")
     return (
         f"{what} doesn't fit in {where}: lower {flag}--batch_size, --max_len, --vocab_size or the "
-        "size of the agents"
+        "size or number of the agents"
     )
 
 

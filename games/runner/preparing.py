@@ -23,6 +23,7 @@ from games.options import Options, SenderOptions
 from games.parts.definition import GameDefinition
 from games.parts.estimators import NEEDS_INDEPENDENT_SYMBOLS
 from games.plugin_flags import Plugins, plugins_of
+from games.population.limits import check_game
 from games.runner import resuming
 from games.runner.building import Builder
 from games.runner.memory import refusing_excess
@@ -83,6 +84,8 @@ def prepare(
     for flag, path in run.folders.items():
         if any(part.is_file() for part in (path, *path.parents)):
             raise InputError(f"{flag} {path} is a file, or lies in one: name a folder")
+    if options.is_population:
+        check_game(run)
     split = run.data.split(run.options, options.random_seed or 0)  # Refuses an empty part.
     resuming.check(run, elsewhere)
     loaded = resuming.starting_point(run) if options.load_from_checkpoint else None

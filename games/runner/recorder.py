@@ -79,12 +79,11 @@ class Recorder(Callback):
         is_last = stops_early or epoch == self.options.n_epochs
         if line is not None:
             self._log(line)
-            if self._logged_lines.bit_count() == 1:  # Validations 1, 2, 4, 8 and so on.
+            # Validations 1, 2, 4, 8 and so on.
+            if self._logged_lines.bit_count() == 1 and not self.options.is_population:
                 self.folder.append_history(epoch, self.stack.evaluation.language(self.slot))
         if is_last and line is not None:
-            self.folder.write_language(self.stack.evaluation.language(self.slot))
-            if held_out := self.stack.evaluation.held_out(self.slot):
-                self.folder.write_language(held_out, runs.HELD_OUT)
+            self.stack.write_languages(self.folder, self.slot)
         state |= {"stopped_early": stops_early, "logged_lines": self._logged_lines}
         for path in [*self._copies(epoch, is_last), self.folder.path / runs.CHECKPOINT]:
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -116,6 +116,10 @@ def starting_point(run: Run) -> checkpoints.Checkpoint | None:
         raise InputError(
             f"--load_from_checkpoint is at epoch {checkpoint['epoch']}: ask for more --n_epochs"
         )
+    sizes = [run.options.senders, run.options.receivers] if run.options.is_population else None
+    if (stored := checkpoint.get("population")) != sizes:
+        held = "--senders {} --receivers {}".format(*stored) if stored else "a lone pair"
+        raise InputError(f"--load_from_checkpoint holds {held}: give its flags for populations")
     if checkpoint["optimizer_kind"] != run.structure.optimizer:
         raise InputError(f"--load_from_checkpoint needs --optimizer {checkpoint['optimizer_kind']}")
     return checkpoint

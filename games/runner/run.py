@@ -107,12 +107,16 @@ class Run:
         shared = {k: v for k, v in vars(self.options).items() if k not in may_differ}
         return repr((self.spec.name, shared))
 
+    @property
+    def can_stack(self) -> bool:
+        channel: Any = self.plugins.channel.target
+        # With --fp16, one run's overflow would make all skip the step.
+        return self.structure.stacks and channel.can_stack() and not self.options.fp16
+
     @cached_property
     def stack_size(self) -> int:
         """The most runs that are worth stacking."""
-        # With --fp16, one run's overflow would make all skip the step.
-        channel: Any = self.plugins.channel.target
-        if not (self.structure.stacks and channel.can_stack()) or self.options.fp16:
+        if not self.can_stack:
             return 1
         # The pressure's pairs take memory in the square of the batch.
         limits = [
@@ -122,7 +126,7 @@ class Run:
         if not self.data.splits_evenly(self.options):
             can_pad = self.structure.takes_padded_pools and not self.data.shows_pixels
             limits.append(MAX_UNEVEN_ROWS // len(self.data.world) if can_pad else 1)
-        return max(1, min(limits))
+        return max(1, min(limits) // max(self.options.senders, self.options.receivers))
 
     # What is stored. docs/runs.md gives the format.
 

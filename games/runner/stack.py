@@ -3,13 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
+from torch.optim import Optimizer
+
 from callbacks import CompositionalityLogger, checkpoints
 from callbacks.checkpoints import Checkpoint
 from channels import NoiseSchedule, NoisySender
 from compolab.engine import Callback, make_trainer
+from compolab.engine.wrapper import Wrapper
+from compolab.files.runs import HELD_OUT, RunFolder
 from compolab.metrics.summary import LOGGED
 from compolab.stacked.grouping import Member
 from games.options import SenderOptions
+from games.parts.setup import Setup
 from games.runner.batches import Batches
 from games.runner.evaluation import Evaluation
 from games.runner.run import Run
@@ -22,16 +27,18 @@ from losses import ExtraLosses, TopographicPressure
 
 
 class Stack:
-    """The model of `run`, once for each of `members`."""
+    """The model of `run`, once for each of `members`. A population gives each several `seats`."""
 
-    def __init__(self, run: Run, members: Sequence[Member]) -> None:
+    def __init__(self, run: Run, members: Sequence[Member], seats: Sequence[Member] = ()) -> None:
         if len(members) > 1 and not run.structure.stacks:
             raise ValueError(f"runs of {run.spec.name} would share weights, and can't be stacked")
         options, spec, builder = run.options, run.spec, run.builder
-        game, setup = builder.build(members)
+        self.seats = seats or members
+        game, setup = builder.build(self.seats)
         run.data.connect(game)
         self.run, self.members, self.streams = run, members, setup.streams
-        self.batches = Batches(run, setup.task, self.streams)
+        seeds = [x["random_seed"] for x in members for _ in range(len(self.seats) // len(members))]
+        self.batches = Batches(run, setup.task, self.streams, split_seeds=seeds)
 
         self.channel = run.plugins.make_channel(
             options, self._each("noise"), self.streams["channel"]
@@ -48,7 +55,8 @@ class Stack:
         self.game = ScoredGame(game, run.structure.run_axis).to(run.device)
         self.evaluation = Evaluation(self.game, self.batches, self.channel.noise)
 
-        self.optimizer = builder.optimizer(self.game, setup)
+        self.played: Wrapper = self.game
+        self.optimizer = self._make_optimizer(setup)
         self.scheduler = spec.scheduler(setup.options, self.optimizer) if spec.scheduler else None
         self.callbacks = spec.callbacks(setup.options, self.bare_game)
         self._settings = Settings(self.game, self.optimizer)
@@ -66,23 +74,16 @@ class Stack:
         noise = NoiseSchedule(
             self.channel, options.noise_warmup, options.noise_start, options.noise_cycle
         )
-        setting = [Seeding(self.streams), noise, *generation_callbacks(self.batches, self.members)]
+        setting = [Seeding(self.streams), noise, *self._renewing()]
         if isinstance(options, SenderOptions):
             setting.append(KlSchedule(self.bare_game, noise, options))
-        logger = (
-            CompositionalityLogger(
-                "labels", eos=run.structure.eos, echo=False, metrics=self._metrics()
-            )
-            if run.data.training_sees_labels
-            else UnlabelledMetrics(self.game, self.batches, self._metrics())
-        )
         trainer = make_trainer(
             run.engine,
-            self.game,
+            self.played,
             self.optimizer,
             self.batches.training(run.updates_per_epoch),
             self.batches.language(),
-            [*setting, self.game.means, logger, self.evaluation, *self.callbacks, *recorders],
+            [*setting, *self._measuring(), *self.callbacks, *recorders],
             scheduler=self.scheduler,
             validation_freq=options.validation_freq,
             update_freq=options.update_freq,
@@ -94,6 +95,11 @@ class Stack:
                 scaler.load_state_dict(self._restored["scaler"])
         return trainer
 
+    def write_languages(self, folder: RunFolder, slot: int) -> None:
+        folder.write_language(self.evaluation.language(slot))
+        if held_out := self.evaluation.held_out(slot):
+            folder.write_language(held_out, HELD_OUT)
+
     def checkpoint(self, slot: int, epoch: int) -> Checkpoint:
         own = slot if self.run.structure.all_stacked else None
         return checkpoints.take(self.game, self.optimizer, own, epoch) | {
@@ -102,17 +108,35 @@ class Stack:
         }
 
     def restore(self, by_slot: Sequence[Checkpoint]) -> None:
-        stacked = self.run.structure.all_stacked
-        checkpoints.restore_weights(self.game, by_slot, stacked)
-        checkpoints.restore_optimizer(self.game, self.optimizer, by_slot, stacked)
+        self._restore_agents(by_slot)
         self._settings.load_state_dict(by_slot[0]["settings"])
         self._restored = by_slot[0]["callbacks"]
         for name in self._stateful.keys() & self._restored.keys():
             self._stateful[name].load_state_dict(self._restored[name])
 
+    def _restore_agents(self, by_slot: Sequence[Checkpoint]) -> None:
+        stacked = self.run.structure.all_stacked
+        checkpoints.restore_weights(self.game, by_slot, stacked)
+        checkpoints.restore_optimizer(self.game, self.optimizer, by_slot, stacked)
+
+    def _make_optimizer(self, setup: Setup) -> Optimizer:
+        return self.run.builder.optimizer(self.game, setup)
+
+    def _renewing(self) -> list[Callback]:
+        return generation_callbacks(self.batches, self.members)
+
+    def _measuring(self) -> list[Callback]:
+        return [self.game.means, self._logger(), self.evaluation]
+
+    def _logger(self) -> Callback:
+        if not self.run.data.training_sees_labels:
+            return UnlabelledMetrics(self.game, self.batches, self._metrics())
+        eos = self.run.structure.eos
+        return CompositionalityLogger("labels", eos=eos, echo=False, metrics=self._metrics())
+
     def _each(self, name: str) -> Any:
         """A per-run option as the plugins take it: a list if there is a run axis."""
-        values = [member[name] for member in self.members]
+        values = [member[name] for member in self.seats]
         return values if self.run.structure.run_axis else values[0]
 
     def _metrics(self) -> dict[str, Any]:

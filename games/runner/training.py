@@ -13,6 +13,7 @@ from callbacks.checkpoints import Checkpoint
 from compolab.errors import InputError, going_on_with, one_line_errors
 from compolab.stacked.grouping import Candidate, Member, group_into_stacks
 from games.parts.definition import GameDefinition
+from games.population.stack import PopulationStack
 from games.runner import display, resuming
 from games.runner.dashboards import Dashboards
 from games.runner.memory import check_fits, refusing_excess
@@ -113,7 +114,7 @@ def _train_stack(
     live = alone and sys.stdout.isatty()
     with fast_cpu(run.options.threads), ExitStack() as cleanup:
         check_fits(run, len(members))
-        stack = Stack(run, members)
+        stack = (PopulationStack if run.options.is_population else Stack)(run, members)
         cleanup.enter_context(Seeding(stack.streams))
         if states:
             # Runs don't affect each other, so any weights will do for a member that is absent.

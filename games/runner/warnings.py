@@ -39,6 +39,8 @@ def find_warnings(run: Run, split: Split, loaded: Checkpoint | None) -> Iterator
                 f"the run ends {updates % every} updates after its last new receiver, which is "
                 f"barely trained: make its {updates} updates a multiple of --{name}"
             )
+    if options.turnover >= updates:
+        yield f"--turnover has no effect, because the run ends after {updates} updates"
     for name in run.given:
         if reason := _why_unused(run, name):
             yield f"--{name} has no effect, because {reason}"
@@ -55,6 +57,8 @@ def _why_unused(run: Run, name: str) -> str | None:
     values = vars(run.options)
     if name == "noise_start" and values[name]:
         return None if values["noise_warmup"] or values["noise_cycle"] else "--noise_warmup is 0"
+    if name == "partition" and values[name] and values["senders"] == 1:
+        return "there is one sender"
     if name == "noise_eos" and run.structure.eos is None:
         return "these messages have no EOS"
     if name.startswith(("imitation_", "receiver_updates")) and not values["generation_updates"]:

@@ -64,6 +64,7 @@ def test_every_table_has_a_grid_of_the_papers_size():
     assert sizes == {
         **{f"noise{n}": 6 if n in (5, 6, 7) else 16 for n in range(1, 17)},
         **{f"pressure{n + 1}": size for n, size in enumerate([24, 16, 6, 117, 16, 8])},
+        "populations": 20,
         "transmission": 6,
         "workshop": 20,
     }

@@ -31,6 +31,7 @@ _METRICS: dict[str, tuple[str, Range]] = {
     "conflict_count": ("conflict count", _AMOUNT),
     "context_independence": ("context independence", _SHARE),
     "entropy": ("message entropy", _AMOUNT),
+    "agreement": ("agreement between senders", _SHARE),
     "updates_to_target": ("updates to target", _AMOUNT),
     "transmission_updates": ("new receivers' updates to target", _AMOUNT),
 }
@@ -38,6 +39,7 @@ _PROBE = "probe_"  # An attribute's name follows.
 _PREFIXES = {
     "train_": "training ",
     "zero_shot_": "zero-shot ",
+    "strangers_": "strangers' ",
     "transmission_mean_": "new receivers' ",
 }
 _OPTIONS = {

@@ -1,6 +1,7 @@
 """Reading one run's logs into a row of results."""
 
 import math
+import re
 from collections import defaultdict
 from functools import cache
 from itertools import islice
@@ -21,6 +22,7 @@ STATES = ("finished", "failed", "unfinished", "duplicate")
 
 _NOT_METRICS = ("mode", "noise", "receiver")
 _STEPS = ("epoch", "updates")
+_ONE_SENDER = re.compile(r"topsim_sender_\d+")  # Senders of different runs have nothing in common.
 _NUMBER_OR_NULL = (float, int, type(None))
 
 Record = dict[str, Any]
@@ -90,6 +92,8 @@ def _numbers(record: Record, prefix: str) -> Record:
 @cache  # A large report asks millions of times.
 def _column(prefix: str, key: str) -> str:
     """Empty for a key that is not kept."""
+    if _ONE_SENDER.fullmatch(key):
+        return ""
     return key if key in _STEPS else "" if key in _NOT_METRICS else metric_column(prefix + key)
 
 

@@ -5,11 +5,13 @@ from rich.console import Console
 from rich.table import Table
 
 from compolab.experiments.report.settings import as_settings
-from compolab.experiments.reproduce import SCALES, noise, pressure, workshop
+from compolab.experiments.reproduce import SCALES, noise, populations, pressure, workshop
 from compolab.experiments.reproduce.experiment import Experiment
 
 EXPERIMENTS = {
-    each.name: each for module in (noise, workshop, pressure) for each in module.EXPERIMENTS
+    each.name: each
+    for module in (noise, workshop, pressure, populations)
+    for each in module.EXPERIMENTS
 }
 
 

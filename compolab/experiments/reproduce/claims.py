@@ -19,6 +19,8 @@ class Difference:
     """If set, the claim is that the difference is smaller than this."""
     matched: dict[str, float] = field(default_factory=dict)
     """A seed counts only if these metrics differ by no more than this between the two cells."""
+    beyond: Settings = field(default_factory=dict)
+    """If set, the same difference in the cells with these options is subtracted."""
 
     @property
     def cells(self) -> list[Settings]:

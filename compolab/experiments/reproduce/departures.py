@@ -13,7 +13,9 @@ def departures(experiment: Experiment, study: Study) -> Iterator[str]:
     names = {name.removesuffix(" (pretrained vision)") for name in study.runs["dataset"]}
     if experiment.dataset and names != {experiment.dataset}:
         yield f"The data is not the paper's: {study.dataset}, in place of {experiment.dataset}."
-    if not experiment.paper.states_length:
+    if experiment.paper.other_game:
+        yield experiment.paper.other_game
+    elif not experiment.paper.states_length:
         yield "The paper doesn't say how long it trained."
     elif lengths := distinct(_other_lengths(experiment, study)):
         yield f"The length is not the paper's: {'; '.join(lengths)}."

@@ -34,6 +34,8 @@ class Paper:
     """What the published values and their bars are."""
     states_length: bool = True
     """Whether the length at the scale "paper" is the paper's own."""
+    other_game: str = ""
+    """If we test the claims in a game of our own, how it differs. `settings` are then ours."""
 
 
 @dataclass(frozen=True)

@@ -85,6 +85,12 @@ def _estimates(claim: Claim, view: View) -> Iterator[tuple[str, Estimate]]:
             other = view.by_seed(metric)
             gaps = (other.loc[cell] - other.loc[control]).abs()
             values = values.filter(gaps.index[gaps <= tolerance])
+        if claim.beyond:
+            others = [
+                view.study.having(dict(view.cells.loc[x]) | claim.beyond) for x in (cell, control)
+            ]
+            subtracted = values.reindex([next(iter(each), -1) for each in others])
+            values = values.loc[[cell, control]] - subtracted.to_numpy()
         found = differences(values.loc[[cell]], values.loc[[control]].set_axis([cell]))
         yield _measure(claim, dict(view.cells.loc[cell])), as_estimates(found)[cell]
 
@@ -94,6 +100,8 @@ def _measure(claim: Difference, swept: Settings) -> str:
     measure = f"{claim.metric}, {describe(changed)} against {describe(claim.control)}"
     if others := {name: value for name, value in swept.items() if name not in claim.treated}:
         measure += f", with {describe(others)}"
+    if claim.beyond:
+        measure += f", minus the same with {describe(claim.beyond)}"
     for metric, tolerance in claim.matched.items():
         measure += f", where {metric} agrees within {tolerance}"
     return measure + (f", margin ±{claim.margin}" if claim.margin else "")

@@ -16,7 +16,14 @@ from typing import Any, TypeVar
 import pandas as pd
 
 from compolab.experiments.report.document import Part, Picture
-from compolab.experiments.report.figures import curves, languages, levels, relations, style
+from compolab.experiments.report.figures import (
+    curves,
+    languages,
+    levels,
+    populations,
+    relations,
+    style,
+)
 from compolab.experiments.report.figures.language_grids import median_grids
 from compolab.experiments.report.figures.rendering import Plot, house_style, render
 from compolab.experiments.report.figures.thresholds import given_accuracy
@@ -63,6 +70,10 @@ def _sections(view: View) -> dict[str, list[str | Drawing]]:
             *each("heat_map", levels.heat_map, [shown] * (len(series) > 1)),
         ],
         "Learning": [*each("learning", curves.learning, groups, across(view.metrics))],
+        "Populations": [
+            *each("understanding", populations.understanding),
+            *each("agreement", populations.agreement, groups),
+        ],
         "Transmission": [*each("transmission", curves.transmission, groups)],
         "Accuracy and compositionality": [
             *each("given_accuracy", given_accuracy, groups),

@@ -98,8 +98,8 @@ class PopulationFlags:
     graph: Graph = flag(
         "complete",
         graph_or_file,
-        "who plays with whom: complete, ring, or a file with a sender and a receiver on each line",
-        metavar="GRAPH",
+        "who plays with whom: a file with a sender and a receiver on each line; complete; or ring",
+        metavar="FILE",
     )
     slowest: float = flag(
         1.0, probability, "each agent learns from its own share of updates, between P and 1"

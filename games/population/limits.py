@@ -1,5 +1,6 @@
 """Refusing the games that can't be a population."""
 
+from callbacks.renewal import Renewal
 from compolab.errors import InputError
 from games.parts.optimizers import ELEMENTWISE
 from games.runner.run import Run
@@ -20,6 +21,8 @@ def check_game(run: Run) -> None:
         cause = f"use one of the optimisers {', '.join(ELEMENTWISE)}"
     elif len(groups) > 1 or not everything <= set(groups[0]["params"]):
         cause = "give its optimiser all the parameters, as one group"
+    elif any(isinstance(x, Renewal) for x in run.spec.callbacks(setup.options, game)):
+        cause = "replace its agents by --turnover, --receiver_reset or --generation_updates"
     else:
         return
     raise InputError(f"{run.spec.name} can't train a population: {cause}")

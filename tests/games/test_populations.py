@@ -3,12 +3,14 @@
 import json
 import runpy
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
+from callbacks import ReceiverReset
 from compolab import cli
 from compolab.errors import InputError
 from compolab.files.runs import RunFolder
@@ -20,7 +22,8 @@ from games.population.stack import PopulationStack
 
 THREE = "--senders 3 --receivers 3"
 SMALL = "--hidden_size 8 --embed_dim 4 --n_values 4 --max_len 2 --updates_per_epoch 5"
-CLOCK = Path(__file__).parents[2] / "examples" / "my_game.py"
+EXAMPLE = Path(__file__).parents[2] / "examples" / "my_game.py"
+CLOCK_GAME = runpy.run_path(str(EXAMPLE), run_name="my_game")["GAME"]
 
 
 def population(lab, flags):
@@ -150,6 +153,7 @@ def test_partitioning_shields_a_receiver_from_other_senders(lab, partition):
     assert (moved == {"sender.2", "receiver.2"}) == partition
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "steps"),
     [
@@ -170,6 +174,7 @@ def test_the_oldest_is_replaced_and_a_resumed_run_is_the_same(lab, flags, steps)
     assert everything(lab.train("linear", flags, "resumed")) == everything(whole)
 
 
+@pytest.mark.slow
 def test_a_new_sender_imitates_the_one_it_replaces(lab):
     run = lab.run("symbolic", f"{THREE} --generation_updates 200 --imitation_updates 30 --lr 0.01")
     stack = PopulationStack(run, [run.member])
@@ -188,6 +193,7 @@ def test_a_new_sender_imitates_the_one_it_replaces(lab):
     assert same[1] > 0.8 > 0.5 > max(same[0], same[2])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("setting", ["symbolic", "referential"])
 def test_a_population_is_the_same_alone_and_in_a_stack(lab, setting):
     flags = "--senders 2 --receivers 3 --slowest 0.5 --turnover 4 --n_epochs 1 --optimizer sgd"
@@ -199,6 +205,7 @@ def test_a_population_is_the_same_alone_and_in_a_stack(lab, setting):
     assert stacked.lines()[0] == pytest.approx(alone.lines()[0], abs=1e-3)
 
 
+@pytest.mark.slow
 def test_logs_and_files_keep_the_languages_apart(lab, refused, capsys):
     flags = "--senders 4 --receivers 4 --graph ring --n_epochs 1 --lr 0.01 --updates_per_epoch 20"
     folder = lab.train("symbolic", f"{flags} --metric homonymy")
@@ -238,18 +245,36 @@ def test_logs_and_files_keep_the_languages_apart(lab, refused, capsys):
     assert json.loads(capsys.readouterr().out.splitlines()[0])["sender"] == 3
 
 
+@pytest.mark.slow
 def test_a_game_of_plain_modules(tmp_path, engine):
-    game = runpy.run_path(str(CLOCK), run_name="my_game")["GAME"]
-
     def train(name, n_epochs):
         flags = f"--senders 2 --receivers 2 --partition --noise 0.1 --ct 0.1 --engine {engine}"
         flags += f" --random_seed 1 --updates_per_epoch 4 --turnover 5 --n_epochs {n_epochs}"
-        game.main([*flags.split(), "--no_cuda", "--out_dir", str(tmp_path / name)])
+        CLOCK_GAME.main([*flags.split(), "--no_cuda", "--out_dir", str(tmp_path / name)])
         return RunFolder(tmp_path / name)
 
     whole, _ = train("whole", 2), train("resumed", 1)
     assert everything(train("resumed", 2)) == everything(whole)
     assert whole.lines()[-1]["strangers_acc"] is None
     assert [int(x["step"]) for x in stored(whole)["optimizer"].values()] == [3, 8, 8, 8]
-    first, second = (load_run(whole.path, game, sender=i).sender.state_dict() for i in (0, 1))
+    first, second = (load_run(whole.path, CLOCK_GAME, sender=i).sender.state_dict() for i in (0, 1))
     assert not any(torch.equal(first[name], second[name]) for name in first)
+
+
+def sharing_a_layer(options, setup):
+    game = CLOCK_GAME.build(options, setup)
+    game.receiver.shared = game.sender.hidden_layer
+    return game
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"build": sharing_a_layer}, "weights of their own"),
+        ({"optimizer": lambda _, weights: torch.optim.SGD(weights[1:])}, "all the parameters"),
+        ({"callbacks": lambda *_: [ReceiverReset(5)]}, "--turnover"),
+    ],
+)
+def test_a_game_that_cannot_be_a_population_is_refused(tmp_path, refused, change, words):
+    params = ["--pairs", "2", "--out_dir", str(tmp_path)]
+    assert words in refused(replace(CLOCK_GAME, **change).main, params)

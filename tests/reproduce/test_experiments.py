@@ -146,6 +146,17 @@ def test_seeds_start_at_100_unless_named():
     assert experiment.seeds("paper", "7,200-201") == [7, 200, 201]
 
 
+@pytest.mark.parametrize(("overlap", "verdict"), [(0, "held"), (-0.2, "failed")])
+def test_noise_adds_to_a_populations_effect_or_replaces_it(invented, overlap, verdict):
+    def finals(options, seed):
+        large, noisy = options["pairs"] == 16, options["noise"] > 0
+        return {"topsim": 0.2 * large + 0.3 * noisy + (overlap + seed % 2 / 100) * large * noisy}
+
+    experiment, view = invented("populations", finals, pairs=[1, 16], slowest=[1])
+    adds = findings_of(experiment, view)[-1]
+    assert (adds.value, adds.verdict) == (pytest.approx(overlap + 0.005), verdict)
+
+
 def test_claims_are_judged_for_each_setting_the_user_swept(invented):
     def finals(options, seed):
         gain = options["noise"] if options["dataset"] == "shapes3d" else 0

@@ -62,11 +62,13 @@ class Language:
         if eos is not None:
             messages = np.where(np.logical_or.accumulate(messages == eos, axis=1), eos, messages)
         trials = np.hstack([meanings, messages]).astype(np.int64)
-        pairs, row, counts = np.unique(trials, axis=0, return_inverse=True, return_counts=True)
+        order = np.lexsort(trials.T[::-1])  # np.unique(axis=0) takes far longer.
+        is_new = np.diff(trials[order], axis=0, prepend=trials[order[:1]] - 1).any(axis=1)
+        row = is_new.cumsum() - 1
         if understood is not None:
-            understood = np.bincount(row.ravel(), understood).round().astype(np.int64)
-        meanings, messages = np.hsplit(pairs, [len(attributes)])
-        return cls(meanings, messages, counts, attributes, eos, understood)
+            understood = np.bincount(row, understood[order]).round().astype(np.int64)
+        meanings, messages = np.hsplit(trials[order[is_new]], [len(attributes)])
+        return cls(meanings, messages, np.bincount(row), attributes, eos, understood)
 
     @classmethod
     def read(cls, path: Path, attributes: Mapping[str, Sequence[str]], eos: int | None) -> Self:

@@ -1,6 +1,7 @@
 """The referential game without labels: on embeddings, and on pictures with a made-up backbone."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -223,3 +224,16 @@ def test_a_report_and_a_page_need_no_attributes(lab, pictures, tmp_path):
     compolab(["report", "study"])
     compolab(["explain", "study/run0"])
     assert "Embedding topsim" in next(tmp_path.glob("study/**/report.html")).read_text()
+
+
+@pytest.mark.slow
+def test_the_page_groups_pictures_by_what_the_sender_calls_them(lab, pictures):
+    folder = lab.train("referential", pictures)
+    compolab(["explain", str(folder.path), "--page", "page.html"])
+    page = (lab.root / "page.html").read_text()
+    said = load_run(folder.path).describe(folder.samples()["inputs"])
+    galleries = [part.split("”", 1) for part in page.split("<h3>“")[1:]]
+    assert galleries and "rank 1" in page
+    for message, gallery in galleries:
+        shown = re.findall(r'aria-label="sample (\d+)"', gallery)
+        assert {" ".join(map(str, said[int(index)])) for index in shown} == {message}

@@ -30,6 +30,15 @@ DEFAULT = {
 }
 # What `default` changes for an estimator that samples. Its noisy gradients need a weaker KL.
 SAMPLED = {"kl_start": 0.3, "kl": 0.05, "batch_size": 64}
+# What it changes for a timm backbone. Under the full KL, the pair drops whole attributes.
+BACKBONE = {
+    "kl_start": 0.2,
+    "kl_updates": 1000,
+    "batch_size": 64,
+    "lr": 3e-3,
+    "n_epochs": 3,
+    "updates_per_epoch": 500,
+}
 
 PAPER = {
     "dataset": "rendered_shapes3d",
@@ -165,6 +174,8 @@ def _changes_to_default(given: Mapping[str, Any]) -> dict[str, Any]:
         changes["vision_updates"] = ImageOptions.vision_updates
     if "vision_updates" in given:
         changes["min_vision_acc"] = 0.0
+    if given.get("vision", "").startswith("timm:"):
+        changes |= BACKBONE
     if given.get("estimator", "exact") != "exact":
         changes |= SAMPLED
     return changes

@@ -112,13 +112,13 @@ def test_only_timms_own_names_pass_the_flag(name):
 @pytest.mark.parametrize("game", [noisy_images, referential])
 def test_the_games_learn_from_features_and_resume(game, cards, card_pattern, tmp_path, backbone):
     def train(folder, n_epochs):
-        flags = f"--vision timm:m --random_seed 1 --updates_per_epoch 300 --n_epochs {n_epochs}"
+        flags = f"--vision timm:m --random_seed 1 --train_fraction 0.7 --n_epochs {n_epochs}"
         paths = ["--dataset", str(cards), "--out_dir", str(tmp_path / folder)]
         game.main([*paths, "--folder_pattern", card_pattern, *flags.split()])
         last = json.loads((tmp_path / folder / "metrics.jsonl").read_text().splitlines()[-1])
-        return last["acc"], last["loss"]
+        return last["train_acc"], last["loss"]
 
-    train("resumed", 1)
-    accuracy, loss = train("resumed", 2)
-    assert accuracy > 0.8 and train("whole", 2) == (accuracy, loss)
+    train("resumed", 2)
+    accuracy, loss = train("resumed", 3)
+    assert accuracy > 0.8 and train("whole", 3) == (accuracy, loss)
     assert backbone.seen == 1 + 30

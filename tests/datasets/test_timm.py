@@ -44,7 +44,9 @@ def test_features_are_those_of_timms_own_pipeline(publish, name, random_images):
     model = publish(name)
     from timm.data import create_transform, resolve_model_data_config
 
-    transform = create_transform(**resolve_model_data_config(model) | {"crop_pct": 1.0})
+    transform = create_transform(
+        **resolve_model_data_config(model) | {"crop_pct": 1.0, "interpolation": "bicubic"}
+    )
     pictures = [*map(Image.fromarray, random_images(2, 300, 300, 3))]
     inputs = torch.stack([*map(transform, pictures)])
     expected = model.forward_head(model.forward_features(inputs), pre_logits=True).detach()

@@ -22,9 +22,8 @@ DEFAULT = {
     "entropy_bonus": 0.2,
     "kl_start": 0.5,
     "kl_updates": 4000,
-    "l2": 0.0,  # Under a strong KL, L2 can shrink the weights to 0, and they never recover.
     "batch_size": 16,
-    "lr": 4e-3,
+    "lr": 3e-3,
     "n_epochs": 4,
     "updates_per_epoch": 1000,
 }
@@ -172,6 +171,7 @@ def _changes_to_default(given: Mapping[str, Any]) -> dict[str, Any]:
         changes["vision"] = "learned"  # There are no fixed images to pretrain on.
     if {**changes, **given}.get("vision", "pretrained") != "pretrained":
         changes["vision_updates"] = ImageOptions.vision_updates
+        changes["l2"] = 0.0  # On smaller inputs, L2 and a strong KL shrink the weights to 0.
     if "vision_updates" in given:
         changes["min_vision_acc"] = 0.0
     if given.get("vision", "").startswith("timm:"):

@@ -9,8 +9,8 @@ def print_dictionary(dictionary: Record) -> None:
     lines = [f"{name} = {value}" for name, value in dictionary.get("group", {}).items()]
     print(*map(printable, [*lines, summary(dictionary)]), sep="\n")
     if not dictionary["explained"]:
-        rows = [[x["message"], f"{x['count']:,}"] for x in dictionary["commonest_messages"]]
-        print_table(["commonest messages"], ["count"], rows)
+        counts = [[x["message"], f"{x['count']:,}"] for x in dictionary["commonest_messages"]]
+        print_table(["commonest messages"], ["count"], counts)
     if dictionary["entries"]:
         rows = [cells(entry) for entry in dictionary["entries"]]
         columns = [name for name in rows[0] if any(row[name] for row in rows)]

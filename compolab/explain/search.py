@@ -92,13 +92,13 @@ class Evidence:
 
     def best_pieces(self, messages: np.ndarray) -> list[Candidate]:
         """Each value's best piece, if it has one that chance doesn't explain. The best is first."""
-        found, n_pieces = [], 0
+        found, n_pieces = list[Candidate](), 0
         for length, anywhere, rows, starts, ids in self._occurrences(messages):
             shares = self.rows_of_case @ _incidence(rows, ids, len(messages))  # (cases, pieces)
             uses, pairs = shares.sum(axis=0), (shares.T @ self.values_of_case).tocoo()
             # A synonym that is said half of the time for 5 meanings has 5 cases for it, not 2.5.
             scale = uses / shares.power(2).sum(axis=0)
-            n_pieces += np.count_nonzero(uses * scale > 1.5)
+            n_pieces += int(np.count_nonzero(uses * scale > 1.5))
             close = self._go_together(pairs.data, uses[pairs.row], self.sizes[pairs.col])
             piece, value, hits = pairs.row[close], pairs.col[close], pairs.data[close]
             misses, sizes = uses[piece] - hits, self.sizes[value]

@@ -45,6 +45,7 @@ COUNTED = (METRICS, LANGUAGE, HELD_OUT)
 """A finished run's status holds the number of lines of these files, to show if one was cut."""
 
 HISTORY_ROWS = 40
+_HISTORY_ARRAYS = ("meanings", "messages", "counts")
 _TAIL_BYTES = 16_384
 
 State = Literal["finished", "failed", "unfinished"]
@@ -156,8 +157,8 @@ class RunFolder:
         last, history = self.language().excerpt(HISTORY_ROWS), {}
         try:
             for line in self.lines(HISTORY):
-                epoch = int(line.pop("epoch"))
-                history[epoch] = replace(last, **{k: np.array(x, int) for k, x in line.items()})
+                arrays: Record = {name: np.array(line[name], int) for name in _HISTORY_ARRAYS}
+                history[int(line["epoch"])] = replace(last, **arrays)
         except (ValueError, KeyError, TypeError) as error:
             raise DamagedError(self.path / HISTORY, error) from None
         return history | {self.status()["epoch"]: last}
@@ -279,7 +280,7 @@ class RunFolder:
 
     def append_history(self, epoch: int, language: "Language") -> None:
         excerpt = language.excerpt(HISTORY_ROWS)
-        arrays = {x: getattr(excerpt, x).tolist() for x in ("meanings", "messages", "counts")}
+        arrays = {name: getattr(excerpt, name).tolist() for name in _HISTORY_ARRAYS}
         append_line(self.path / HISTORY, json.dumps({"epoch": epoch, **arrays}))
 
     def write_language(self, language: "Language", name: str = LANGUAGE) -> None:

@@ -11,7 +11,7 @@ import tempfile
 import time
 from collections.abc import Callable
 
-from games.population.stack import PopulationStack
+from games.runner.population.stack import PopulationStack
 from games.runner.preparing import prepare
 from games.runner.stack import Stack
 from games.runner.training import fast_cpu

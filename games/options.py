@@ -6,8 +6,8 @@ from typing import Any, ClassVar, Self
 
 from compolab.errors import InputError
 from games.flags import Presets, flag
+from games.graph import Graph, edges_of, graph_or_file
 from games.kinds import cycle, matrix_file, names, positive, probability, share, weight, whole
-from games.population.graph import Graph, edges_of, graph_or_file
 
 MAX_PRESSED_BATCH = 4096
 MAX_EXACT_MESSAGES = 10_000

@@ -25,8 +25,8 @@ from games.parts.data import EVALUATION_BATCH
 from games.parts.replay import answer_to, output_like
 from games.parts.tasks import NameAttributes
 from games.parts.unlabelled import PickInBatch
-from games.population.stored import choose_pair, with_pair
 from games.runner.building import Builder
+from games.runner.population.stored import choose_pair, with_pair
 from games.runner.resuming import options_of
 from games.runner.settings import Settings
 from games.spec import GameSpec, find_game

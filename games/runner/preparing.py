@@ -23,10 +23,10 @@ from games.options import Options, SenderOptions
 from games.parts.definition import GameDefinition
 from games.parts.estimators import NEEDS_INDEPENDENT_SYMBOLS
 from games.plugin_flags import Plugins, plugins_of
-from games.population.limits import check_game
 from games.runner import resuming
 from games.runner.building import Builder
 from games.runner.memory import refusing_excess
+from games.runner.population.limits import check_game
 from games.runner.run import Run
 from games.runner.warnings import find_warnings
 

@@ -13,10 +13,10 @@ from callbacks.checkpoints import Checkpoint
 from compolab.errors import InputError, going_on_with, one_line_errors
 from compolab.stacked.grouping import Candidate, Member, group_into_stacks
 from games.parts.definition import GameDefinition
-from games.population.stack import PopulationStack
 from games.runner import display, resuming
 from games.runner.dashboards import Dashboards
 from games.runner.memory import check_fits, refusing_excess
+from games.runner.population.stack import PopulationStack
 from games.runner.preparing import Defaults, prepare
 from games.runner.recorder import Recorder
 from games.runner.run import Run

@@ -16,9 +16,9 @@ from compolab.errors import InputError
 from compolab.files.runs import RunFolder
 from compolab.metrics import topsim
 from games import load_run, transmit
-from games.population.game import draw_pairs
-from games.population.graph import edges_of, read_edges
-from games.population.stack import PopulationStack
+from games.graph import edges_of, read_edges
+from games.runner.population.game import draw_pairs
+from games.runner.population.stack import PopulationStack
 
 THREE = "--senders 3 --receivers 3"
 SMALL = "--hidden_size 8 --embed_dim 4 --n_values 4 --max_len 2 --updates_per_epoch 5"

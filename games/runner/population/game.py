@@ -13,9 +13,9 @@ from compolab.engine import Interaction
 from compolab.engine.interactions import RUN
 from compolab.engine.wrapper import Wrapper
 from compolab.stacked.streams import generator
-from games.population.agents import Agents
-from games.population.graph import ROLES
+from games.graph import ROLES
 from games.runner.batches import Batches
+from games.runner.population.agents import Agents
 from games.runner.scores import ScoredGame
 
 

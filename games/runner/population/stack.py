@@ -13,9 +13,9 @@ from compolab.engine import Callback
 from compolab.files.runs import RunFolder
 from compolab.stacked.grouping import Member
 from games.parts.setup import Setup
-from games.population.evaluation import PopulationEvaluation
-from games.population.game import Population
-from games.population.turnover import Turnover, add_agents, reseeded
+from games.runner.population.evaluation import PopulationEvaluation
+from games.runner.population.game import Population
+from games.runner.population.turnover import Turnover, add_agents, reseeded
 from games.runner.run import Run
 from games.runner.schedules import generation_callbacks
 from games.runner.stack import Stack

@@ -12,9 +12,9 @@ from compolab.engine.interactions import RUN, rows_by_run
 from compolab.files import runs
 from compolab.files.runs import RunFolder
 from compolab.files.writing import write_json
-from games.population.game import Population
-from games.population.graph import partners
+from games.graph import partners
 from games.runner.evaluation import Evaluation
+from games.runner.population.game import Population
 
 STRANGERS = "strangers_"
 

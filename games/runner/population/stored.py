@@ -2,8 +2,8 @@
 
 from callbacks.checkpoints import Checkpoint
 from compolab.errors import InputError
+from games.graph import ROLES, partners
 from games.options import Options
-from games.population.graph import ROLES, partners
 
 
 def choose_pair(options: Options, sender: int, receiver: int | None) -> tuple[int, int]:

@@ -10,9 +10,9 @@ from torch.optim import Optimizer
 from callbacks.renewal import Renewal, forget
 from compolab.stacked.grouping import Member
 from compolab.stacked.streams import generator
-from games.population.agents import own_tensors
-from games.population.game import Population
-from games.population.graph import ROLES
+from games.graph import ROLES
+from games.runner.population.agents import own_tensors
+from games.runner.population.game import Population
 
 
 def reseeded(member: Member, purpose: str, number: int) -> Member:

@@ -71,7 +71,7 @@ def edges_of(graph: Graph, n_senders: int, n_receivers: int) -> list[tuple[int, 
         if n_senders != n_receivers:
             raise InputError("--graph ring needs equally many --senders and --receivers")
         return sorted({(i, (i + d) % n_senders) for i in range(n_senders) for d in (-1, 0, 1)})
-    edges = [(int(sender), int(receiver)) for sender, receiver in graph]
+    edges = [(int(edge[0]), int(edge[1])) for edge in graph]
     for side, (role, count) in enumerate(zip(ROLES, (n_senders, n_receivers), strict=True)):
         named, existing = {edge[side] for edge in edges}, set(range(count))
         if unknown := named - existing:

@@ -60,7 +60,7 @@ class Stack:
         self.scheduler = spec.scheduler(setup.options, self.optimizer) if spec.scheduler else None
         self.callbacks = spec.callbacks(setup.options, self.bare_game)
         self._settings = Settings(self.game, self.optimizer)
-        self._stateful = {
+        self._stateful: dict[str, Any] = {
             f"{index}.{type(part).__name__}": part
             for index, part in enumerate(
                 x for x in (self.scheduler, *self.callbacks) if hasattr(x, "state_dict")

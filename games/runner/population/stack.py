@@ -40,7 +40,7 @@ class PopulationStack(Stack):
         """
         population, stacked = self.population, self.run.structure.all_stacked
         population.seat(np.zeros((2, population.n_runs, self.n_seats), np.int64))
-        state = super().checkpoint(slot * self.n_seats, epoch) | {"agents": {}}
+        state: Checkpoint = super().checkpoint(slot * self.n_seats, epoch) | {"agents": {}}
         state["population"] = [agents.count for agents in population.agents.values()]
         for role, agents in population.agents.items():
             own = slice(slot * agents.count, (slot + 1) * agents.count)

@@ -82,7 +82,7 @@ def _download(name: str) -> Path:
         import timm
         from huggingface_hub import hf_hub_download
     except (ImportError, RuntimeError) as error:  # torchvision fails beside the wrong torch.
-        raise InputError(f"{flag} needs timm: pip install 'compolab[timm]' ({error})") from None
+        raise InputError(f"{flag} needs timm: pip install '.[timm]' ({error})") from None
 
     listed = timm.list_pretrained()
     if not {name, *(each for each in listed if each.startswith(f"{name}."))} & {*listed}:

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -88,3 +89,14 @@ def test_what_needs_egg_is_refused_without_it(lab, refused, monkeypatch, flags):
 def test_distributed_training_is_refused(lab, refused, monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "4")
     assert "WORLD_SIZE" in refused(lab.train, "linear")
+
+
+def test_a_resumed_run_keeps_its_loss_scale(lab, monkeypatch):
+    """--fp16 needs a GPU, so a trainer gets the CPU's scaler here."""
+    scaled = lambda *_, **__: SimpleNamespace(scaler=torch.amp.GradScaler("cpu"))  # noqa: E731
+    monkeypatch.setattr("games.runner.stack.make_trainer", scaled)
+    first, second = lab.stack("linear"), lab.stack("linear")
+    scaler = first.trainer().scaler
+    scaler.load_state_dict(scaler.state_dict() | {"scale": 128.0})
+    second.restore([first.checkpoint(0, 1)])
+    assert second.trainer().scaler.get_scale() == 128

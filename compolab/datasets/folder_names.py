@@ -47,7 +47,7 @@ def open_named_folders(root: Path, pattern: str, features: Sequence[str] | None)
         [values.index(match[name]) for name, values in attributes.items()] for match in matches
     ]
     counts = [len(folders[folder]) for folder in filled]
-    world = World(f"file:{root.name}", attributes, np.repeat(np.int64(meanings), counts, axis=0))
+    world = World(f"file:{root.name}", attributes, np.array(meanings).repeat(counts, axis=0))
     files = [file for folder in filled for file in folders[folder]]
     return open_files(keep_features(world, features), files, root, list(folders))
 

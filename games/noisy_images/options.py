@@ -29,6 +29,8 @@ DEFAULT = {
 }
 # What `default` changes for an estimator that samples. Its noisy gradients need a weaker KL.
 SAMPLED = {"kl_start": 0.3, "kl": 0.05, "batch_size": 64}
+# What it changes for three or more --features. Under the full KL and noise, some are never named.
+MANY_FEATURES = {"kl_start": 0.3, "kl_updates": 3000, "batch_size": 64}
 # What it changes for a timm backbone. Under the full KL, the pair drops whole attributes.
 BACKBONE = {
     "kl_start": 0.2,
@@ -174,6 +176,8 @@ def _changes_to_default(given: Mapping[str, Any]) -> dict[str, Any]:
         changes["l2"] = 0.0  # On smaller inputs, L2 and a strong KL shrink the weights to 0.
     if "vision_updates" in given:
         changes["min_vision_acc"] = 0.0
+    if len(given.get("features") or ()) > 2:
+        changes |= MANY_FEATURES
     if given.get("vision", "").startswith("timm:"):
         changes |= BACKBONE
     if given.get("estimator", "exact") != "exact":

@@ -34,6 +34,12 @@ def test_an_estimator_that_samples_gets_the_flags_that_help_names(estimator):
     assert named in " ".join(NoisyImageOptions.__doc__.split())
 
 
+def test_only_three_or_more_features_weaken_the_kl():
+    features = ["object_hue", "shape", "floor_hue"]
+    assert differences(resolve({"features": features[:2]}), resolve({})) == {"features"}
+    assert resolve({"features": features}).kl_start < resolve({}).kl_start
+
+
 def test_a_flag_wins_over_those_changes():
     options = resolve({"estimator": "gumbel", "kl": 0.1, "batch_size": 8})
     assert (options.kl, options.kl_updates, options.batch_size) == (0.1, 0, 8)

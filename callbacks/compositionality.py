@@ -110,7 +110,7 @@ class CompositionalityLogger(Callback):
         vectors = self._vectors(logs, len(meanings))
 
         def score(messages: np.ndarray, rows: Any = slice(None)) -> dict[str, float]:
-            scores = {}
+            scores: dict[str, float] = {}
             if vectors is not None:
                 chosen = {} if self._has_attributes else self._metrics
                 scores |= embedding_metrics(vectors[rows], messages[rows], eos, chosen)

@@ -150,7 +150,7 @@ def _is_given_per_object(world: World, objects: np.ndarray, index: int) -> bool:
     column, as "legs" does from "animal", is an attribute.
     """
     sizes, values = np.array(world.n_values), list(world.attributes.values())
-    others = [other for other in np.flatnonzero(sizes > 1) if other != index]
+    others = [other for other in np.flatnonzero(sizes > 1).tolist() if other != index]
     words = [other for other in others if _are_words(values[other])]
     grid, share = (words, 0.5) if len(words) > 1 else (others, 1)
     if len(grid) < 2 or len(objects) / share < prod(sizes[grid].tolist()):

@@ -66,7 +66,7 @@ def _all_but_one(
 ) -> np.ndarray:
     """Training shows each of these values in one meaning (Auersperger and Pecina 2022)."""
     has_value = np.stack([_rows_with(world, x, "--holdout_value") for x in rare_values.split(",")])
-    ids, marked = row_ids(world.meanings), has_value.any(0)
+    ids, marked = row_ids(world.meanings), np.array(has_value.any(0))
     for text, rows in zip(rare_values.split(","), has_value, strict=True):
         choices = np.unique(ids[rows & ~held & (has_value.sum(0) == 1)])
         if not len(choices) or len(np.unique(ids[rows])) < 2:

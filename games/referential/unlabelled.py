@@ -11,7 +11,7 @@ from compolab.datasets import NAMED_SETS
 from compolab.datasets.cache import file_stamp
 from compolab.datasets.catalog import names_images
 from compolab.datasets.embedding_files import holds_embeddings, load_embeddings
-from compolab.datasets.embeddings import Embeddings, embed
+from compolab.datasets.embeddings import embed
 from compolab.datasets.images import ImageSet
 from compolab.datasets.unlabelled import (
     embedding_world,

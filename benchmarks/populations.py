@@ -4,12 +4,13 @@ python benchmarks/populations.py
 """
 
 import argparse
+import gc
 import resource
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import redirect_stderr, redirect_stdout
+from io import StringIO
 
 from games.runner.population.stack import PopulationStack
 from games.runner.preparing import prepare
@@ -55,15 +56,19 @@ def speed(rounds: int) -> None:
 
 
 def memory() -> None:
-    """Each size trains and validates in a process of its own. They grow, as does the peak."""
+    """Whole runs, with their validation. Each is larger than the last, and so sets the peak."""
     print("agents  peak MB  MB for each added agent")
-    peaks = []
+    peaks, quiet = [], StringIO()
     for index, size in enumerate(SIZES):
-        with tempfile.TemporaryDirectory() as folder:
-            flags = f"--pairs {size // 2} --n_epochs 1 --updates_per_epoch 3 --no_cuda"
-            command = [sys.executable, "-m", "games.reconstruction", *flags.split()]
-            subprocess.run([*command, "--out_dir", folder], check=True, capture_output=True)
-        peaks.append(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)  # On Linux.
+        flags = f"--pairs {size // 2} --n_values 6 --n_epochs 1 --updates_per_epoch 3 --no_cuda"
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            redirect_stdout(quiet),
+            redirect_stderr(quiet),
+        ):
+            find_game("games.reconstruction").main([*flags.split(), "--out_dir", folder])
+        gc.collect()
+        peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)  # On Linux.
         added = f"{(peaks[-1] - peaks[-2]) / (size - SIZES[index - 1]):.2f}" if index else ""
         print(f"{size:6} {peaks[-1]:8.0f}  {added}", flush=True)
 
@@ -73,7 +78,7 @@ if __name__ == "__main__":
     parser.add_argument("--only", choices=("speed", "memory"))
     parser.add_argument("--rounds", type=int, default=5, help="the fastest of so many counts")
     args = parser.parse_args()
-    if args.only != "speed":  # First, since a child's peak starts from this process's size.
+    if args.only != "speed":  # First, while the process is still small.
         memory()
     if args.only != "memory":
         with fast_cpu(threads=1):

@@ -45,7 +45,7 @@ def test_h5_keeps_four_object_hues(h5, random_images, pixels_of, names_of, monke
     np.testing.assert_array_equal(pixels_of(data), random_images(60, 64, 64, 3)[KEPT])
     meanings = product(["red", "orange", "yellow", "green"], ["cube", "cylinder", "capsule"])
     assert names_of(data.world) == list(meanings) * 2
-    assert "gives 24 images, and the published one 192,000" in capsys.readouterr().err
+    assert "24 of these images, but the published set has 192,000" in capsys.readouterr().err
     blocks = array_files.list_arrays(h5)["images"].blocks()
     assert [len(block) for block in blocks] == [25, 25, 10]  # Whole chunks.
 
@@ -107,7 +107,7 @@ def test_bad_copies_of_shapes3d_are_refused(h5, refusal):
         del file["labels"]
     assert "is not Shapes3D" in refusal(*params)
     h5.write_bytes(h5.read_bytes()[:50_000])
-    assert "cut short" in refusal(*params)
+    assert "may be incomplete" in refusal(*params)
     h5.unlink()
     assert "holds neither" in refusal(*params)
 
@@ -164,6 +164,6 @@ def test_bad_copies_of_obverter_are_refused(assets, refusal):
     whole = archive.read_bytes()
     for length in (len(whole) - 4, len(whole) // 2, 0):
         archive.write_bytes(whole[:length])
-        assert "not a whole .tar.gz" in refusal(*params)
+        assert "not a complete .tar.gz" in refusal(*params)
     archive.unlink()
     assert "holds neither" in refusal(*params)

@@ -26,7 +26,9 @@ def named(batches, rows):
 
 
 def test_each_score_counts_each_object_of_its_set_once(lab):
-    folder = lab.train("referential", f"{STUDY} --length_cost 0.05 --updates_per_epoch 60")
+    folder = lab.train(
+        "referential", f"{STUDY} --length_cost 0.02 --n_epochs 1 --updates_per_epoch 300 --lr 0.01"
+    )
     run, line = load_run(folder.path), folder.lines()[-1]
     messages = run.describe(OBJECTS)
     assert len(set(map(len, messages))) > 1

@@ -217,7 +217,7 @@ def test_a_report_notes_runs_whose_pretraining_was_alike_but_gave_other_vision(
     [
         ("images", "--encoding class", "needs --dataset symbolic"),
         ("symbolic", "--vision pretrained", "needs images"),
-        ("images", "--vision pretrained --tile 8", "needs --vision learned"),
+        ("images", "--vision pretrained --tile 8", "use --vision learned"),
         ("images", "--vision_seed 3", "needs --vision pretrained"),
     ],
 )

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import nbformat
+import pytest
 from nbclient import NotebookClient
 
 import compolab
@@ -11,6 +12,7 @@ import compolab
 ROOT = Path(__file__).parents[1]
 
 
+@pytest.mark.slow
 def test_the_tour_goes_from_a_sweep_to_a_figure(tmp_path, monkeypatch):
     # Not a kernel of the user's own, which may have another Python.
     monkeypatch.setenv("JUPYTER_PATH", str(Path(sys.prefix, "share", "jupyter")))

@@ -74,6 +74,7 @@ def test_a_picture_that_changes_meanwhile_is_noticed(cards, backbone):
         embed(from_files(files), "m")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("view", [None, 1])
 @pytest.mark.parametrize(("weights", "n_computed"), [("first", 14), ("second", 30)])
 def test_a_killed_extraction_goes_on(backbone, random_images, cache, view, weights, n_computed):

@@ -58,6 +58,7 @@ def test_a_hue_among_the_features_is_cut_too(h5, random_images, pixels_of):
     np.testing.assert_array_equal(pixels_of(data), random_images(60, 64, 64, 3)[:12])
 
 
+@pytest.mark.slow
 def test_tfds_gives_the_same_set_as_the_h5(h5, cache, downloads, pixels_of, names_of, capsys):
     downloads(lambda manager, url: h5)
     expected = open_images("shapes3d", data_dir=h5.parent)

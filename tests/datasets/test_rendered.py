@@ -32,6 +32,7 @@ def draw(shape, degrees=0.0, floor=5, wall=7):
     return floors[floor].astype(int) + walls[wall] + objects[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("count", "size"), [(2, 192_000), (3, 76_800), (4, 30_720)])
 def test_sizes_are_the_papers_and_meanings_are_balanced(scenes, count, size):
     world = scenes(FEATURES[:count]).world

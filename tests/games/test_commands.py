@@ -14,6 +14,7 @@ from compolab.files.runs import RunFolder
 from games import Game
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("setting", "flags", "least"),
     [
@@ -28,6 +29,7 @@ def test_the_games_learn(lab, setting, flags, least):
     assert all(last[name] > value for name, value in least.items()), last
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reference", ["hidden", "hidden_detached", "meaning"])
 @pytest.mark.parametrize(
     ("setting", "world", "strength"), [("symbolic", "", 5), ("linear", "--n_values 5,5,5,5", 1)]
@@ -41,6 +43,7 @@ def test_pressure_raises_the_correlation_in_either_game(lab, setting, world, str
     assert fmean(rho[4:]) > fmean(rho[:4]) + 0.05, rho
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("channel", ["matrix", "permutation"])
 @pytest.mark.parametrize("setting", ["symbolic", "linear"])
 def test_noise_changes_training_only_after_the_warm_up(lab, setting, channel):
@@ -52,6 +55,7 @@ def test_noise_changes_training_only_after_the_warm_up(lab, setting, channel):
     assert clean[1]["acc_noisy"] == clean[1]["acc"]
 
 
+@pytest.mark.slow
 def test_the_noise_and_its_kl_come_and_go_together(lab, capsys):
     flags = "--n_epochs 5 --l2 0 --lr 1e-12 --noise_warmup 10 --noise_cycle 10,20 --noise_start 0.1"
     plain, raised, always = (
@@ -71,6 +75,7 @@ def test_noise_acts_where_the_papers_put_it(lab):
     assert when == ["before", "after", "after"]
 
 
+@pytest.mark.slow
 def test_acc_noisy_is_that_of_a_tight_code_through_the_channel(lab):
     # With as many messages as meanings, every error in either symbol makes the answer wrong.
     flags = "--vocab_size 4 --ct 5 --topo_reference meaning --updates_per_epoch 300 --lr 0.003"
@@ -95,6 +100,7 @@ def test_stdout_is_the_log_and_stderr_tells_the_story(lab, capsys):
     assert re.search(rf"green.* {message} +\W\n", err)
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_live_display_and_no_json(lab):
     screen, terminal = pty.openpty()
     command = [sys.executable, "-m", "games.reconstruction", *lab.params("linear")]
@@ -135,6 +141,7 @@ def test_presets_hold_the_papers_values_and_yield_to_flags(lab):
     )
 
 
+@pytest.mark.slow
 def test_the_compositional_preset_generalises_better_without_the_labels(lab):
     flags = "--n_values 50 --n_epochs 1 --updates_per_epoch 1000 --preset"
     quick, best = (lab.train("linear", f"{flags} {name}") for name in ("quick", "compositional"))
@@ -151,6 +158,7 @@ def test_none_switches_a_presets_cycle_off(lab):
     assert cycles == [[3, 4], None]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("setting", ["symbolic", "recurrent"])
 def test_measuring_a_run_gives_its_last_log_line(lab, capsys, setting):
     folder = lab.train(setting, "--eval_messages sample")
@@ -161,6 +169,7 @@ def test_measuring_a_run_gives_its_last_log_line(lab, capsys, setting):
         assert measured[name]["value"] == pytest.approx(last[name])
 
 
+@pytest.mark.slow
 def test_updates_to_target_is_the_first_validation_that_reached_it(lab):
     lines = lab.train("symbolic", "--n_epochs 10 --updates_per_epoch 20 --target_acc 0.7").lines()
     first = next(line["updates"] for line in lines if line["acc_attr"] >= 0.7)

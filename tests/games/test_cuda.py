@@ -28,6 +28,7 @@ def update(stack, batch):
     return loss, logs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("setting", "flags"), SETTINGS)
 def test_an_update_never_reads_a_value_on_the_host(lab, setting, flags):
     """Tensors on the meta device have no values, so whatever would wait for a GPU raises."""

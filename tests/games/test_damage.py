@@ -12,6 +12,7 @@ def zero_a_tensor(content, checkpoint):
     return content.replace(part, bytes(64))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "damaged"),
     [
@@ -47,6 +48,7 @@ def test_other_pixels_under_the_same_labels_are_refused(lab, capsys):
     assert len(lab.train("images", f"{flags} --n_epochs 3 --accept_changes", "run").lines()) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.skipif("sys.platform != 'linux'", reason="the limit is set on Linux")
 def test_a_run_too_large_for_memory_gets_one_line_and_frees_its_folder(lab, capsys, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(SystemExit) as stop:

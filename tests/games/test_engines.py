@@ -9,6 +9,7 @@ from compolab import engine as engine_module
 from compolab.engine import Callback, builtin, trainers
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("channel", ["matrix", "permutation"])
 @pytest.mark.parametrize("setting", ["images", "symbolic", "linear", "recurrent"])
 def test_one_seed_gives_the_same_run_on_both_engines(egg, lab, setting, channel):
@@ -62,6 +63,7 @@ def test_update_freq_accumulates_batches_under_egg(egg, lab):
     assert {each["step"].item() for each in state.values()} == {20 / 5}
 
 
+@pytest.mark.slow
 def test_without_egg_the_command_gives_the_same_run(lab):
     hide_egg = (
         "import sys, runpy; sys.modules['egg'] = None;"

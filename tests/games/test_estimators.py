@@ -169,6 +169,7 @@ def test_no_receiver_hears_what_follows_the_eos(lab, setting):
     assert not torch.equal(answer([2, 0, 1, 0]), answer([2, 1, 0, 0]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("estimator", ["gumbel", "reinforce"])
 @pytest.mark.parametrize("setting", ["symbolic", "linear"])
 def test_a_length_cost_shortens_messages(lab, setting, estimator):

@@ -57,6 +57,7 @@ def test_the_expectation_is_the_sum_over_messages_sent_and_received():
     torch.testing.assert_close(expected_loss(logits, matrix, losses), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("channel", "variable_length", "eos", "has_hint"),
     [
@@ -104,6 +105,7 @@ def test_the_entropy_bonus_adds_the_gradient_of_the_senders_own_entropy(kind, sy
     torch.testing.assert_close(gradients[1] - gradients[0], expected.flatten())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("setting", ["symbolic", "referential"])
 def test_a_run_in_a_stack_gets_the_numbers_that_it_gets_alone(lab, setting):
     flags = "--estimator exact --entropy_bonus 0.3 --max_len 2 --vocab_size 4 --batch_size 8"
@@ -125,6 +127,7 @@ def test_what_has_no_exact_expectation_is_refused(lab, refused, setting, flags, 
     assert cause in refused(lab.train, setting, f"--estimator exact {flags}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", ["quick", "compositional", "zero_shot"])
 def test_acc_noisy_is_measured_at_the_noise_flag_whatever_the_schedule(lab, preset):
     flags = f"--preset {preset} --noise 0.5 --noise_warmup 1000 --lr 0.01 --updates_per_epoch 40"

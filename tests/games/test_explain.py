@@ -125,6 +125,7 @@ def test_a_word_that_moves_takes_the_place_of_its_attributes_word(lab):
     assert sorted(asked[1]) == [[1, 1, 3], [4, 1, 1]]
 
 
+@pytest.mark.slow
 def test_the_history_holds_validations_1_2_4_and_survives_resuming(lab):
     flags = "--n_values 12 --n_epochs"
     short, whole = lab.train("linear", f"{flags} 2", "cut"), lab.train("linear", f"{flags} 5")
@@ -139,6 +140,7 @@ def test_the_history_holds_validations_1_2_4_and_survives_resuming(lab):
     assert len(history[2]) == HISTORY_ROWS < len(whole.language())
 
 
+@pytest.mark.slow
 def test_each_run_of_a_stack_has_its_own_history(lab):
     folders = lab.train_many("symbolic", ["--random_seed 1", "--random_seed 2"], "seed")
     stored = [folder.lines(HISTORY)[-1]["messages"] for folder in folders]
@@ -146,6 +148,7 @@ def test_each_run_of_a_stack_has_its_own_history(lab):
     assert stored[0] != stored[1]
 
 
+@pytest.mark.slow
 def test_a_folder_never_names_the_code_to_run(lab, refused):
     folder = lab.train("linear")
     folder.update_config(game="this")

@@ -8,6 +8,7 @@ from callbacks import iterated
 ITERATED = "--generation_updates 7 --receiver_updates 4 --imitation_updates 3 --imitation_pairs 80"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["--receiver_reset 7", ITERATED])
 @pytest.mark.parametrize("setting", ["symbolic", "referential"])
 def test_a_stack_resumes_exactly_at_any_point_of_a_generation(lab, engine, setting, method):
@@ -21,6 +22,7 @@ def test_a_stack_resumes_exactly_at_any_point_of_a_generation(lab, engine, setti
         assert lab.results(resumed)["weights"] == lab.results(unstopped)["weights"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["--receiver_reset 7", ITERATED])
 def test_a_run_is_the_same_alone_and_in_a_stack(lab, method):
     flags = f"{method} --estimator reinforce --optimizer sgd --lr 0.05 --validation_freq 0"

@@ -25,6 +25,7 @@ def named(batches, rows):
     return [tuple(map(tuple.__getitem__, values, world.meanings[row])) for row in rows]
 
 
+@pytest.mark.slow
 def test_each_score_counts_each_object_of_its_set_once(lab):
     folder = lab.train(
         "referential", f"{STUDY} --length_cost 0.02 --n_epochs 1 --updates_per_epoch 300 --lr 0.01"
@@ -64,6 +65,7 @@ def test_training_draws_an_object_by_its_frequency(lab, as_column):
     assert chisquare([drawn[each] for each in trained], expected).pvalue > 0.001
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("setting", ["referential", "referential_lstm"])
 def test_splits_of_different_sizes_stack_and_log_what_they_log_alone(lab, setting):
     common = f"{STUDY} --noise 0.2 --n_epochs 1 --optimizer sgd --lr 0.05 --eval_messages sample"
@@ -149,6 +151,7 @@ def test_formulas_stay_text_in_a_runs_files_and_read_back_the_same(lab):
     assert set(load_run(folder.path).language["=name"]) == set(values)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("flags", "share"), [("", 1), ("--noise_eos protect", 0)])
 def test_the_share_of_symbols_changed_is_measured(lab, flags, share):
     (lab.root / "w.txt").write_text("1 0 0\n" * 3)

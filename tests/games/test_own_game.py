@@ -50,6 +50,7 @@ def test_the_example_is_short_and_uses_only_public_names():
     }
 
 
+@pytest.mark.slow
 def test_the_example_resumes_exactly_after_a_kill(my_game, lab):
     flags = "--n_epochs 30 --noise 0.1 --ct 0.1 --hours 3"
     command = [sys.executable, "my_game.py", *f"{SHORT} {flags} --out_dir cut".split()]
@@ -65,6 +66,7 @@ def test_the_example_resumes_exactly_after_a_kill(my_game, lab):
         assert changed.lines()[0]["loss"] != whole.lines()[0]["loss"]
 
 
+@pytest.mark.slow
 def test_the_example_is_swept_reported_transmitted_and_loaded(my_game, refused):
     grid = "--noise 0 0.1 --seeds 2 --n_epochs 1 --jobs 1 --out_dir study"
     compolab(["sweep", "my_game", *grid.split()])
@@ -119,6 +121,7 @@ def recurrent_egg_game(options, setup):
     return core.SenderReceiverRnnReinforce(sender, receiver, setup.task.loss, 0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["gs", "rf"])
 def test_eggs_recurrent_agents_get_it_all_too(egg, lab, mode):
     def callbacks(options, game):
@@ -166,6 +169,7 @@ def train_seeds(spec, root, flags=""):
     return [RunFolder(root / str(seed)) for seed in (1, 2)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "optimizer", "size"),
     [
@@ -183,6 +187,7 @@ def test_only_what_keeps_runs_apart_is_stacked(lab, flags, optimizer, size):
         assert len(load_run(folder.path, spec).describe([0, 1])) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [torch.optim.AdamW, torch.optim.NAdam, torch.optim.RMSprop])
 def test_any_optimiser_and_scheduler_resume_exactly_in_a_stack(lab, engine, kind):
     spec = replace(
@@ -230,6 +235,7 @@ def test_wandb_gets_each_run_of_a_stack_offline(lab, monkeypatch):
         assert losses == [each is folder for each in folders]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("game", ["noisy_images", "reconstruction", "referential"])
 @pytest.mark.parametrize(("flags", "status"), [("--help", 0), ("--nosie 1", 2), ("--noise 3", 2)])
 def test_help_and_bad_flags_import_nothing_heavy(game, flags, status):

@@ -66,6 +66,7 @@ def test_a_users_metric_gets_the_rows_that_ours_get(lab, setting, n_rows):
     assert line["rows"] == 2 * n_rows
 
 
+@pytest.mark.slow
 def test_a_users_loss_teaches_each_run_of_a_stack(lab):
     def ones(weight):
         flags = f"--loss mine:fewer_ones --weight {weight} --updates_per_epoch 15 --vocab_size 3"
@@ -77,6 +78,7 @@ def test_a_users_loss_teaches_each_run_of_a_stack(lab):
     assert max(ones(20)) < 0.1 < min(ones(0))
 
 
+@pytest.mark.slow
 def test_a_users_channel_is_logged_resumes_and_trains_a_seed_at_a_time(lab, refused):
     flags = "--channel mine:Sticky --noise 0.5 --step 2"
     whole, _ = lab.train_many("linear", [flags, f"{flags} --random_seed 2"], "whole")
@@ -94,6 +96,7 @@ def test_arguments_of_one_name_get_their_plugins_name(lab):
     assert (options.fewer_ones_weight, options.fewer_twos_weight) == (0.1, 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["channel", "loss", "metric"])
 def test_a_folder_never_decides_what_code_runs(lab, refused, name):
     folder = lab.train("linear", folder="run")
@@ -125,6 +128,7 @@ def test_a_bad_plugin_gets_one_line(lab, refused, flags, cause):
     assert cause in refused(lab.train, "symbolic", flags)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("channel", ["erasure", "deletion", "insertion", "burst --burst_length 2"])
 def test_our_other_channels_stack(lab, channel):
     flags = f"--channel {channel} --n_epochs 1 --optimizer sgd --lr 0.05 --noise"

@@ -94,6 +94,7 @@ def pictures(tmp_path, monkeypatch):
     return write
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scramble", ["", "--scramble_features"])
 def test_vision_is_pretrained_on_no_image_that_any_run_is_tested_on(lab, pictures, scramble):
     def batches(*args):
@@ -113,6 +114,7 @@ def test_vision_is_pretrained_on_no_image_that_any_run_is_tested_on(lab, picture
     assert (batches("trained", trained[:9]).run.data.array[trained[9:]] != features[9:]).any()
 
 
+@pytest.mark.slow
 def test_pretrained_vision_is_made_once_stays_frozen_and_describes_images(lab, pictures, capsys):
     flags = f"{pictures()} --updates_per_epoch 150 --kl 0.01"
     folder, _ = lab.train_many("images", [flags, f"{flags} --random_seed 2 --lr 0.002"], "run")
@@ -158,6 +160,7 @@ def pretrain_otherwise(lab, monkeypatch):
     monkeypatch.setattr(pretraining, "LEARNING_RATE", 0.002)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rival", ["", "--generation_updates 5 --receiver_updates 1"])
 def test_a_pretrained_run_keeps_its_own_vision_on_another_machine(
     lab, pictures, rival, monkeypatch, capsys
@@ -182,6 +185,7 @@ def test_a_pretrained_run_keeps_its_own_vision_on_another_machine(
     assert lab.results(lab.train("images", flags))["weights"] != lab.results(whole)["weights"]
 
 
+@pytest.mark.slow
 def test_the_runs_of_a_stack_may_each_have_their_own_vision(lab, pictures, monkeypatch):
     def stack(name, flags=""):
         pair = [f"{pictures()} --random_seed {seed} {flags}" for seed in (1, 2)]
@@ -196,6 +200,7 @@ def test_the_runs_of_a_stack_may_each_have_their_own_vision(lab, pictures, monke
     assert stack("mixed") == [old, new]
 
 
+@pytest.mark.slow
 def test_a_report_notes_runs_whose_pretraining_was_alike_but_gave_other_vision(
     lab, pictures, monkeypatch
 ):

@@ -12,6 +12,7 @@ def options(flags, kept=None):
     return prepare(GAME, f"{flags} --no_cuda".split(), kept).options
 
 
+@pytest.mark.slow
 def test_the_recurrent_pair_learns_both_attributes_and_keeps_them(tmp_path):
     """The whole command, because a collapse comes late. One attribute alone scores 0.51."""
     flags = "--ct 0.1 --receiver recurrent --random_seed 1 --validation_freq 5 --engine builtin"
@@ -43,6 +44,7 @@ def test_a_sweep_of_both_listeners_gives_each_its_values():
         assert options(flags, kept) == options(flags)
 
 
+@pytest.mark.slow
 def test_a_recurrent_run_goes_on_exactly(lab):
     lab.train("recurrent", "--preset default --n_epochs 1", "stopped")
     resumed = lab.train("recurrent", "--preset default", "stopped")

@@ -47,6 +47,7 @@ def test_no_distractor_is_another_image_of_the_targets_meaning(lab):
     assert torch.isin(rows, objects.pool).all() and len(rows.unique()) > 700
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("estimator", ["gumbel", "reinforce"])
 def test_it_learns_and_logs_the_language_of_the_whole_world(lab, estimator):
     flags = f"--estimator {estimator} --variable_length --noise 0.02 --ct 0.1 --holdout 0.1"
@@ -60,6 +61,7 @@ def test_it_learns_and_logs_the_language_of_the_whole_world(lab, estimator):
     assert sum(map(tuple.__eq__, picked, meanings)) >= 6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flags",
     [

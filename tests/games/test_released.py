@@ -14,6 +14,7 @@ LOSSES = json.loads((Path(__file__).parent / "released_losses.json").read_text()
 SHORT = "--random_seed 1 --n_epochs 2 --updates_per_epoch 6 --no_cuda"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", LOSSES)
 def test_the_released_presets_keep_their_seeded_losses(tmp_path, command):
     game, *flags = f"{command} {SHORT}".split()

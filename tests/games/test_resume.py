@@ -38,6 +38,7 @@ def snapshot(folder):
     return {path.name: (path.read_bytes(), path.stat().st_mtime_ns) for path in files}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("setting", ["images", "recurrent"])
 def test_a_killed_process_ends_with_the_numbers_of_one_never_stopped(lab, refused, setting, engine):
     flags = f"{NOISY} --n_epochs 14 --batch_size 16 --engine {engine}"
@@ -56,6 +57,7 @@ def test_a_killed_process_ends_with_the_numbers_of_one_never_stopped(lab, refuse
     assert lab.results(lab.train(setting, flags, "cut")) == lab.results(lab.train(setting, flags))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("room", [2_000, 100_000])
 def test_a_disk_that_fills_mid_write_loses_nothing(lab, room):
     lab.train("linear", "--n_epochs 3", "cut")
@@ -74,6 +76,7 @@ def test_a_disk_that_fills_mid_write_loses_nothing(lab, room):
     assert lab.results(resumed) == lab.results(lab.train("linear", "--n_epochs 6"))
 
 
+@pytest.mark.slow
 def test_a_stack_survives_a_failure_at_every_single_write(lab, monkeypatch):
     flags = [
         f"{NOISY} --n_epochs 3 --validation_freq 2 --updates_per_epoch 2 --random_seed {s}"
@@ -99,6 +102,7 @@ def test_a_stack_survives_a_failure_at_every_single_write(lab, monkeypatch):
     assert fatal > 15
 
 
+@pytest.mark.slow
 def test_a_member_of_a_stack_goes_on_alone_with_the_stacks_numbers(lab):
     flags = [f"--random_seed {seed} --ct {seed / 4} --noise {seed / 8}" for seed in range(3)]
     whole = lab.train_many("symbolic", [f"{each} --n_epochs 4" for each in flags], "whole")
@@ -108,6 +112,7 @@ def test_a_member_of_a_stack_goes_on_alone_with_the_stacks_numbers(lab):
         assert lab.results(extended) == lab.results(whole[slot])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("optimizer", ["adam", "sgd", "adagrad"])
 def test_more_epochs_extend_a_run_on_either_engine(lab, engine, optimizer):
     flags = f"{NOISY} --optimizer {optimizer} --target_acc 0.1"
@@ -117,6 +122,7 @@ def test_more_epochs_extend_a_run_on_either_engine(lab, engine, optimizer):
     assert lab.results(extended) == lab.results(lab.train("linear", f"{flags} --n_epochs 3"))
 
 
+@pytest.mark.slow
 def test_validation_changes_no_weight(lab):
     often, once = (
         lab.train("recurrent", f"{NOISY} --n_epochs 3 --validation_freq {f}") for f in (1, 0)
@@ -135,6 +141,7 @@ def test_a_finished_run_is_left_alone_and_changes_are_refused_by_name(lab, refus
     assert snapshot(folder) == before
 
 
+@pytest.mark.slow
 def test_a_resumed_run_takes_its_seed_threads_and_kernel_from_its_folder(lab, refused):
     common = f"--train_fraction 0.999 --updates_per_epoch 2 --no_cuda --out_dir {lab.root}/run"
     main, folder = lab.module("images").main, RunFolder(lab.root / "run")
@@ -156,6 +163,7 @@ def test_a_changed_data_file_is_refused(lab, refused):
         assert "--dataset" in refused(lab.module("linear").main, [*params, n_epochs])
 
 
+@pytest.mark.slow
 def test_a_run_whose_data_has_moved_goes_on_and_is_transmitted(lab, refused):
     (lab.root / "old").mkdir()
     (lab.root / "old/w.txt").write_text("0 0\n0 1\n1 0\n1 1\n")
@@ -223,6 +231,7 @@ def test_files_that_are_not_a_runs_are_never_overwritten(lab, refused):
         assert (lab.root / name[:3] / name).read_text() == "{}"
 
 
+@pytest.mark.slow
 def test_eggs_checkpoint_flags(lab, refused, engine):
     flags = f"{NOISY} --n_epochs 4 --engine {engine}"
     whole = lab.train("linear", f"{flags} --checkpoint_dir {lab.root}/kept --checkpoint_freq 2")
@@ -266,6 +275,7 @@ def test_a_newer_format_is_refused(lab, refused):
     assert "upgrade" in refused(lab.train, "linear", "", "new")
 
 
+@pytest.mark.slow
 def test_a_run_keeps_the_defaults_it_began_with_but_not_a_dropped_flag(lab, refused, monkeypatch):
     lab.train("linear", "--noise 0.1", "old")
     expected = lab.results(lab.train("linear", "--noise 0.1 --n_epochs 3"))

@@ -28,6 +28,7 @@ def test_seeds_streams_and_epochs_all_draw_differently():
     assert len({generator(*key).random() for key in keys}) == len(keys)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("setting", "flags"),
     [
@@ -57,6 +58,7 @@ def test_the_first_50_updates_are_the_same_alone_and_in_a_stack(lab, setting, fl
             torch.testing.assert_close(values[0], together[name][slot], atol=2e-5, rtol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("setting", ["symbolic", "linear"])
 def test_under_adam_a_stack_logs_what_each_run_logs_alone(lab, setting):
     flags = [
@@ -71,6 +73,7 @@ def test_under_adam_a_stack_logs_what_each_run_logs_alone(lab, setting):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("setting", ["images", "linear"])
 def test_a_run_that_turns_nan_leaves_the_others_whole(lab, setting, engine, monkeypatch):
     class Poisoned(Stack):

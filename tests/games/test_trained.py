@@ -19,6 +19,7 @@ def language(folder):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("setting", "flags"), [("symbolic", ""), ("linear", "--n_values 4,5,6")])
 def test_a_loaded_run_says_and_understands_what_it_logged(lab, setting, flags):
     folder = lab.train(setting, f"{flags} --updates_per_epoch 150")
@@ -33,6 +34,7 @@ def test_a_loaded_run_says_and_understands_what_it_logged(lab, setting, flags):
     assert 0 < np.mean(right) == pytest.approx(folder.lines()[-1]["acc"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("setting", ["symbolic", "recurrent"])
 def test_a_loaded_run_has_its_agents_and_language_and_takes_batches(lab, setting):
     folder = lab.train(setting, "--updates_per_epoch 30")
@@ -54,6 +56,7 @@ def test_a_loaded_run_has_its_agents_and_language_and_takes_batches(lab, setting
         assert torch.equal(weights[0], stored[f"{agent}.{name}"])
 
 
+@pytest.mark.slow
 def test_held_out_messages_are_stored_with_whether_they_were_understood(lab):
     flags = [f"--holdout 0.25 --updates_per_epoch 100 --random_seed {seed}" for seed in (1, 2)]
     for folder in lab.train_many("symbolic", flags, "run"):
@@ -67,6 +70,7 @@ def test_held_out_messages_are_stored_with_whether_they_were_understood(lab):
         assert right.mean() == folder.lines()[-1]["zero_shot_acc"]
 
 
+@pytest.mark.slow
 def test_zero_shot_accuracy_is_that_on_the_combinations_never_seen(lab):
     folder = lab.train("symbolic", "--holdout 0.25 --updates_per_epoch 100")
     run, seen = load_run(folder.path), [meaning for meaning, *_ in language(folder)]
@@ -77,6 +81,7 @@ def test_zero_shot_accuracy_is_that_on_the_combinations_never_seen(lab):
     assert folder.lines()[-1]["zero_shot_acc_attr"] == pytest.approx(np.mean(right))
 
 
+@pytest.mark.slow
 def test_a_loaded_run_describes_images_whichever_kernel_trained_it(lab):
     for kernel in ("torch", "auto"):
         flags = f"--kernel {kernel} --train_fraction 0.9999"
@@ -100,6 +105,7 @@ def test_a_loaded_run_refuses_what_it_cannot_mean(lab):
             run.read(message)
 
 
+@pytest.mark.slow
 def test_new_receivers_learn_the_language_and_the_run_is_untouched(lab):
     flags = "--updates_per_epoch 300 --scramble_features --target_acc 0.8"
     folder = lab.train("symbolic", flags)
@@ -140,6 +146,7 @@ def test_transmission_needs_a_finished_run(lab, refused):
     assert "hasn't finished" in refused(transmit.main, [str(folder.path)])
 
 
+@pytest.mark.slow
 def test_new_receivers_take_their_own_learning_rate(lab):
     folder = lab.train("symbolic", "--updates_per_epoch 100")
 

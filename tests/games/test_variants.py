@@ -48,6 +48,7 @@ def test_holding_out_takes_whole_combinations_and_no_whole_value(n_values, seed)
     assert tuple(len(set(column)) for column in meanings[~held].T) == n_values
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("setting", ["images", "symbolic", "linear"])
 def test_training_never_sees_a_held_out_combination(lab, setting):
     batches = lab.stack(setting, "--holdout 0.25").batches
@@ -102,6 +103,7 @@ def test_symbolic_input_trains_on_all_meanings_and_repeats_them(lab):
     assert np.bincount(batches.test_rows[0]).tolist() == [100] * 16
 
 
+@pytest.mark.slow
 def test_the_image_game_trains_on_a_users_own_grey_images(lab, capsys):
     rows = ["file,[bold]shade,side"]
     for index in range(40):

@@ -27,6 +27,7 @@ def test_an_older_cpu_gets_no_newer_instructions(monkeypatch, capability, allowe
     assert built & allowed <= set(library.variants.__wrapped__()) <= allowed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("batch", "side", "filters"),
     [(1, 64, 8), (16, 64, 8), (35, 64, 8), (17, 64, 16), (5, 128, 8), (2, 128, 16)],
@@ -62,6 +63,7 @@ def test_ties_between_two_or_three_different_patches_go_as_in_torch(variant, lay
     case.check(case.results("fused"))
 
 
+@pytest.mark.slow
 def test_elu_is_accurate_over_its_whole_range(variant, layers):
     case = layers(runs=40, batch=1, filters=16)
     values = torch.logspace(-8, 3, 320)

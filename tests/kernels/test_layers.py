@@ -84,6 +84,7 @@ def torch_lstm(weight, x, hidden, cell):
     return tuple(torch.stack(each) for each in zip(*states, strict=True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("elu", [False, True])
 def test_dense_at_every_edge_of_a_tile(fused, elu):
     def oracle(x, weight, bias):
@@ -94,6 +95,7 @@ def test_dense_at_every_edge_of_a_tile(fused, elu):
     check(lambda *args: dense(*args, elu), oracle, dense_inputs(1, 11, 10, 7), fused=False)
 
 
+@pytest.mark.slow
 def test_lstm_step_is_torchs_cell(fused):
     for sizes in itertools.product([1, 11, 64], [1, 10, 37], [1, 5, 16, 70]):
         check(lstm_step, torch_lstm, lstm_inputs(2, *sizes), fused)

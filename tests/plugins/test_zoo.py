@@ -91,6 +91,7 @@ def validations(lines):
     return [line for line in lines if line.get("mode") == "test"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("game", "reference"), ZOO.values(), ids=ZOO)
 def test_a_game_keeps_its_numbers_until_noise_or_pressure_is_asked_for(
     run, capsys, monkeypatch, game, reference
@@ -114,6 +115,7 @@ def test_a_game_keeps_its_numbers_until_noise_or_pressure_is_asked_for(
         assert run.notes.count("note: the sender is") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["reco gs", "discri rf", "objects", "compo"])
 def test_measure_finds_in_the_folder_what_was_logged(run, capsys, tmp_path, name):
     last = validations(run(words(ZOO[name][0], "--n_epochs 1 --vocab_size 40 --out_dir out")))[-1]
@@ -203,6 +205,7 @@ def test_distributed_training_is_refused_before_the_game_starts(monkeypatch, tmp
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["reco gs", "channel", "compo"])
 def test_plugins_are_named_by_flags_and_bring_their_own(run, tmp_path, name):
     flags = "--noise 0.3 --channel burst --burst_length 2 --loss uniform_symbols --weight 0.5"
@@ -237,6 +240,7 @@ def test_a_warm_up_resumes_on_a_loader_of_the_zoo_that_has_no_length(run):
     assert resumed("--noise 0.9 --noise_warmup 3") == resumed("--noise 0.9") != resumed("")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["channel", "compo"])
 def test_the_other_callbacks_work_in_the_zoo(capsys, name):
     def final_loss(*callbacks):
@@ -313,6 +317,7 @@ def test_mistakes_are_named(tmp_path, params, cause):
         attach.main(params)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "game",
     [

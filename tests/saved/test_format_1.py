@@ -51,6 +51,7 @@ def test_the_agents_still_speak_their_language(saved):
     assert accuracy == pytest.approx(folder.lines()[-1]["acc_attr"])
 
 
+@pytest.mark.slow
 def test_they_are_measured_and_reported(saved, capsys):
     folders = [RunFolder(run.folder) for run in read_manifest(saved).runs]
     logged = [folder.lines()[-1]["topsim"] for folder in folders]
@@ -62,6 +63,7 @@ def test_they_are_measured_and_reported(saved, capsys):
     assert reported == pytest.approx(logged, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_they_train_on(saved):
     manifest = read_manifest(saved)
     options, folder = manifest.runs[0].options, RunFolder(manifest.runs[0].folder)
@@ -84,6 +86,7 @@ def test_they_train_on(saved):
     assert added["train_acc_attr"] >= before[-1]["train_acc_attr"] - 0.05
 
 
+@pytest.mark.slow
 def test_a_seed_added_later_gets_the_preset_that_was_the_default(saved):
     manifest = read_manifest(saved)
     old = manifest.runs[0]

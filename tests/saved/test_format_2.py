@@ -41,6 +41,7 @@ def test_their_results_are_loaded(saved):
     assert list(results["topsim"]) == pytest.approx(logged)
 
 
+@pytest.mark.slow
 def test_they_train_on(saved):
     manifest = read_manifest(saved)
     options, folder = manifest.runs[0].options, RunFolder(manifest.runs[0].folder)

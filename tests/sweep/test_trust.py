@@ -91,7 +91,7 @@ def test_a_game_spec_keeps_its_defaults_and_is_held_to_its_files(sweep):
     assert sweep(f"{line} --seeds 2") == 2
     assert "my_game.py" in sweep.err and "--noise_matrix matrix.txt" in sweep.err
 
-    edit("matrix.txt", "0.8 0.2", "0.90, 0.10")
+    edit("matrix.txt", "0.8 0.2", "0.90 0.10")
     assert sweep(f"{line} --seeds 2 --accept_changes") == 0
     assert "keeps the defaults it began with, for hidden" in sweep.err
     assert [folder.config()["options"]["hidden"] for folder in sweep.folders()] == [64, 64]

@@ -40,6 +40,7 @@ def test_sizes_are_the_papers_and_meanings_are_balanced(scenes, count, size):
     assert set(np.unique(world.meanings, axis=0, return_counts=True)[1]) == {size // 4**count}
 
 
+@pytest.mark.slow
 def test_default_features_and_memoising(scenes):
     assert scenes().world.attributes == {
         "object_hue": ("red", "orange", "yellow", "green"),
@@ -61,6 +62,7 @@ def test_batches_take_the_shape_of_the_index(scenes, shape):
         assert torch.equal(image, data.images(number))
 
 
+@pytest.mark.slow
 def test_strips_join_into_the_scene_that_the_labels_describe(scenes):
     data = scenes(list(FACTORS))
     for number in np.random.default_rng(0).integers(len(data.world), size=25):

@@ -69,6 +69,7 @@ def test_the_noise_and_its_kl_come_and_go_together(lab, capsys):
     assert always[1]["loss"] > plain[1]["loss"] + 0.001
 
 
+@pytest.mark.slow
 def test_noise_acts_where_the_papers_put_it(lab):
     cases = [("images", "matrix"), ("images", "permutation"), ("linear", "matrix")]
     when = [lab.stack(setting, f"--channel {kind}").game.sender.when for setting, kind in cases]
@@ -116,6 +117,7 @@ def test_a_terminal_gets_a_live_display_and_no_json(lab):
     assert b"epoch 2/2" in shown and b'"mode"' not in shown
 
 
+@pytest.mark.slow
 def test_without_out_dir_each_run_gets_a_new_folder(lab, monkeypatch):
     monkeypatch.chdir(lab.root)
     for _ in range(2):
@@ -179,6 +181,7 @@ def test_updates_to_target_is_the_first_validation_that_reached_it(lab):
     ]
 
 
+@pytest.mark.slow
 def test_tensorboard_gets_the_logged_values(lab):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -187,6 +190,7 @@ def test_tensorboard_gets_the_logged_values(lab):
     assert [x.value for x in scalars] == pytest.approx([line["loss"] for line in folder.lines()])
 
 
+@pytest.mark.slow
 def test_a_nan_stops_the_run_and_keeps_the_log(lab, capsys, monkeypatch, engine):
     def objective(self, task_loss, message):
         return task_loss * next(factors, float("nan"))

@@ -32,6 +32,7 @@ def test_a_damaged_run_ends_with_the_numbers_of_a_whole_one(lab, capsys, name, d
     assert lab.results(mended) == lab.results(lab.train("symbolic", "--n_epochs 3"))
 
 
+@pytest.mark.slow
 def test_other_pixels_under_the_same_labels_are_refused(lab, capsys):
     def save(seed):
         images = np.random.default_rng(seed).integers(256, size=(36, 16, 16, 3), dtype=np.uint8)

@@ -187,6 +187,7 @@ def test_a_power_law_draws_the_kth_meaning_in_proportion_to_its_rank(lab):
     np.testing.assert_allclose(rows.bincount() / len(rows), odds / odds.sum(), atol=0.006)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "count", "warns"),
     [("--vocab_size 4", 16, False), ("--vocab_size 4 --variable_length", 1 + 3 + 9, True)],

@@ -111,6 +111,7 @@ def test_a_word_that_the_receiver_ignores_is_not_confirmed(lab):
     ]
 
 
+@pytest.mark.slow
 def test_a_word_that_moves_takes_the_place_of_its_attributes_word(lab):
     folder = lab.train("referential_lstm", "--n_values 3 --max_len 4 --variable_length")
     agents, asked = Agents(folder, None), []

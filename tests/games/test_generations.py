@@ -35,6 +35,7 @@ def test_a_run_is_the_same_alone_and_in_a_stack(lab, method):
     torch.testing.assert_close(weights(2), weights(1, 2), atol=1e-4, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_imitation_never_sees_a_test_object_or_a_held_out_one(lab, monkeypatch):
     def spy(sender, sender_input, messages, aux_input):
         seen.append(sender_input.unflatten(-1, (2, 8)).argmax(-1) @ torch.tensor([8, 1]))

@@ -38,6 +38,7 @@ def gumbel_softmax(logits, uniform, temperature, hard):
     return soft + (F.one_hot(soft.argmax(-1), soft.shape[-1]) - soft).detach() if hard else soft
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hard", [0, 1])
 def test_the_image_games_loss_and_step_follow_the_paper(lab, hard):
     flags = f"--noise 0.2 --temperature 0.7 --straight_through {hard} --optimizer sgd --lr 1"

@@ -80,6 +80,7 @@ def test_splits_of_different_sizes_stack_and_log_what_they_log_alone(lab, settin
             assert (folder.path / name).read_text() == (alone.path / name).read_text()
 
 
+@pytest.mark.slow
 def test_a_test_set_of_a_few_objects_is_not_scored(lab):
     flags = f"--dataset {ANIMALS} --train_fraction 0.95 --n_epochs 1"
     folder = lab.train("referential", flags)

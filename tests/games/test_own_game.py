@@ -203,6 +203,7 @@ def test_any_optimiser_and_scheduler_resume_exactly_in_a_stack(lab, engine, kind
     assert settings["optimizer.0.lr"] == pytest.approx(1e-4)
 
 
+@pytest.mark.slow
 def test_training_scores_reach_eggs_loggers(egg, lab, capsys):
     class Losses(Callback):
         def on_batch_end(self, logs, loss, batch_id, is_training=True):
@@ -218,6 +219,7 @@ def test_training_scores_reach_eggs_loggers(egg, lab, capsys):
     assert 0.25 < trained["acc"] < trained["acc_attr"] < 1
 
 
+@pytest.mark.slow
 def test_wandb_gets_each_run_of_a_stack_offline(lab, monkeypatch):
     wandb = pytest.importorskip("wandb")
     monkeypatch.setenv("WANDB_MODE", "offline")

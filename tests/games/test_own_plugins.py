@@ -53,6 +53,7 @@ def mine(tmp_path, monkeypatch):
     sys.modules.pop("mine", None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("setting", "n_rows"), [("symbolic", 1600), ("linear", 22), ("referential", 64)]
 )

@@ -117,6 +117,7 @@ def test_refusals(lab, refused, flags, edges, words):
     assert words in refused(lab.train, "linear", f"{THREE} {flags}")
 
 
+@pytest.mark.slow
 def test_pairs_that_never_mix_learn_as_a_lone_pair_does(lab):
     (lab.root / "edges.txt").write_text("0 0\n1 1\n")
     flags = f"{SMALL} --noise 0.1 --ct 0.1 --weight_decay 0.01 --optimizer sgd"

@@ -31,6 +31,7 @@ def test_plain_norms_pull_each_agent_toward_zero_at_a_constant_speed(lab):
             torch.testing.assert_close(plain[name][run], bare[name][run] - pull)
 
 
+@pytest.mark.slow
 def test_the_kl_falls_in_a_line_also_in_a_resumed_run(lab, engine):
     class Weights(Callback):
         def on_train_begin(self, trainer):
@@ -63,6 +64,7 @@ def messages(folder):
         ]
 
 
+@pytest.mark.slow
 def test_class_input_is_one_one_hot_for_each_meaning(lab):
     flags = "--encoding class --features object_hue,shape,floor_hue --eval_messages argmax"
     inputs = lab.stack("symbolic", flags).batches.all_objects.inputs(torch.arange(64)[None])
@@ -132,6 +134,7 @@ def test_pretrained_vision_is_made_once_stays_frozen_and_describes_images(lab, p
     assert sorted(run.describe(image) for image in images) == sorted(logged)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("setting", "pretrained"), [("images", False), ("symbolic", False), ("images", True)]
 )

@@ -153,6 +153,7 @@ def test_a_resumed_run_takes_its_seed_threads_and_kernel_from_its_folder(lab, re
     assert (first["threads"], first["kernel"], len(folder.lines())) == (2, "torch", 2)
 
 
+@pytest.mark.slow
 def test_a_changed_data_file_is_refused(lab, refused):
     world = lab.root / "world.txt"
     params = f"--dataset {world} --out_dir {lab.root}/run --n_epochs".split()
@@ -177,6 +178,7 @@ def test_a_run_whose_data_has_moved_goes_on_and_is_transmitted(lab, refused):
     assert len(folder.lines()) == 2
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_can_be_cut_short(lab, refused, monkeypatch):
     def interrupt(self, epoch):
         if epoch == 3:
@@ -249,6 +251,7 @@ def test_eggs_checkpoint_flags(lab, refused, engine):
     assert "--n_epochs" in refused(lab.train, "linear", f"{flags} --n_epochs 2")
 
 
+@pytest.mark.slow
 def test_a_preemptable_job_finds_its_run_again(lab, monkeypatch):
     monkeypatch.setenv("SLURM_JOB_ID", "77")
     for n_epochs in (1, 2):
@@ -269,6 +272,7 @@ def test_checkpoints_never_run_code(lab, refused):
     assert not (lab.root / "sprung").exists()
 
 
+@pytest.mark.slow
 def test_a_newer_format_is_refused(lab, refused):
     folder = lab.train("linear", folder="new")
     (folder.path / "config.json").write_text(json.dumps(folder.config() | {"format_version": 99}))

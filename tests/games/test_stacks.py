@@ -93,6 +93,7 @@ def test_a_run_that_turns_nan_leaves_the_others_whole(lab, setting, engine, monk
         assert lab.results(sick[slot]) == lab.results(healthy[slot])
 
 
+@pytest.mark.slow
 def test_only_runs_that_differ_in_seed_noise_or_ct_share_a_stack(lab):
     flags = ["", "--random_seed 2 --noise 0.1 --ct 1", "--lr 0.5"]
     folders = lab.train_many("linear", flags, "run")

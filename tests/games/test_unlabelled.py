@@ -126,6 +126,7 @@ def test_a_picture_saved_twice_is_one_object(lab, pictures):
     assert sorted(np.concatenate(run.data.split(run.options, 1))) == list(range(48))
 
 
+@pytest.mark.slow
 def test_logged_metrics_are_those_of_the_stored_agents(lab, pictures, monkeypatch, tmp_path):
     (tmp_path / "own_sum.py").write_text("def total(meanings, messages): return meanings.sum()")
     monkeypatch.syspath_prepend(tmp_path)

@@ -58,6 +58,7 @@ def test_training_never_sees_a_held_out_combination(lab, setting):
     assert not seen & unseen
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tile", [32, 16, 8])
 def test_tiles_are_a_permutation_drawn_for_each_image(lab, tile):
     rows = torch.tensor([[5] * 6])
@@ -122,6 +123,7 @@ def test_the_image_game_trains_on_a_users_own_grey_images(lab, capsys):
     assert "[/mid]" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_the_reconstruction_game_trains_on_a_csv(lab, refused):
     world, params = lab.root / "w.csv", f"--dataset {lab.root}/w.csv --n_epochs 1 --out_dir".split()
     objects = "".join(f"{c};{n}\n" for c in ("red", "dark, blue") for n in (1, 2, 3))

@@ -100,6 +100,7 @@ def test_several_forwards_may_precede_several_backwards(variant, layers):
         case.check([output, *gradients])
 
 
+@pytest.mark.slow
 def test_threads_share_no_memory(variant, layers):
     cases = [layers(batch=16, shift=shift) for shift in (0.0, 0.5)] * 4
     with ThreadPoolExecutor(2) as threads:

@@ -269,6 +269,7 @@ def test_a_build_of_older_source_is_left_unused(use_builds, stale, capsys):
     assert "reinstall compolab" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script", "ignore:There is a performance drop")
 def test_other_kinds_of_derivative_go_through_torch(fused):
     def derivatives(function, inputs):

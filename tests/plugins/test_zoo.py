@@ -140,11 +140,13 @@ def test_without_meanings_only_the_messages_are_scored(run):
     assert "entropy" in last and "topsim" not in last and "no meanings were found" in run.notes
 
 
+@pytest.mark.slow
 def test_a_game_that_prints_no_json_gets_a_line_of_ours(run):
     first, last = run(words(EXTERNAL, "--noise 0.1 --ct 0.1"))
     assert (first["epoch"], last["epoch"]) == (1, 2) and {"acc", "topsim"} <= set(last)
 
 
+@pytest.mark.slow
 def test_broken_probes_neither_fail_a_solved_game_nor_enter_its_log(
     egg, capsys, monkeypatch, tmp_path
 ):
@@ -164,6 +166,7 @@ def test_broken_probes_neither_fail_a_solved_game_nor_enter_its_log(
     assert "warning: training finished" in aside and (tmp_path / "language.csv").is_file()
 
 
+@pytest.mark.slow
 def test_an_egg_game_resumes_and_repeats_no_line(run, tmp_path):
     flags = "--noise 0.1 --out_dir out --checkpoint_dir saved --checkpoint_freq 1"
     run(words(ZOO["compo"][0], flags))

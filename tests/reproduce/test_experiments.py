@@ -146,6 +146,7 @@ def test_seeds_start_at_100_unless_named():
     assert experiment.seeds("paper", "7,200-201") == [7, 200, 201]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("overlap", "verdict"), [(0, "held"), (-0.2, "failed")])
 def test_noise_adds_to_a_populations_effect_or_replaces_it(invented, overlap, verdict):
     def finals(options, seed):
@@ -213,6 +214,7 @@ def test_transmission_counts_only_seeds_of_matched_accuracy(invented):
     assert (finding.verdict, finding.value, finding.n) == ("held", 1, 7)
 
 
+@pytest.mark.slow
 def test_correlations_are_taken_within_each_group(invented):
     def finals(options, seed):
         sign = 1 if options["receiver"] == "recurrent" else -1

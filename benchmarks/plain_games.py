@@ -67,6 +67,32 @@ class PlainReconstructionGame(nn.Module):
         return cross_entropy + 0.1 * (1 - rho), Interaction.empty()
 
 
+class PlainEstimator(nn.Module):
+    """Straight-through Gumbel-Softmax from torch's own generator."""
+
+    def noise(self, shape: tuple[int, ...]) -> Tensor:
+        return -torch.empty(shape).exponential_().log()
+
+    def sample(self, logits: Tensor, noise: Tensor | None = None) -> Tensor:
+        if noise is None:
+            return F.gumbel_softmax(logits, hard=True)
+        soft = (logits + noise).softmax(-1)
+        return F.one_hot(soft.argmax(-1), soft.shape[-1]) + soft - soft.detach()
+
+
+class PlainOwnGame(nn.Module):
+    """The agents of a user's game, with nothing of ours left in their update."""
+
+    def __init__(self, game: nn.Module) -> None:
+        super().__init__()
+        self.sender, self.receiver = game.sender, game.receiver
+        self.sender.estimator = PlainEstimator()
+
+    def forward(self, x: Tensor, labels: Tensor, *_: None) -> tuple[Tensor, Interaction]:
+        guesses = self.receiver(self.sender(x)).view(labels.numel(), -1)
+        return F.cross_entropy(guesses, labels.flatten()), Interaction.empty()
+
+
 class Chooser(nn.Module):
     """Scores the candidates (B, C, 16) against the state of an LSTM that has read the message."""
 

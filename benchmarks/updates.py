@@ -2,7 +2,8 @@
 
     python benchmarks/updates.py            the comparisons, on one CPU thread
     python benchmarks/updates.py images     only those named: images, stacked_images, symbolic,
-                                            pretrained, reconstruction or referential
+                                            pretrained, reconstruction, referential, my_game, gru
+                                            or attention
     python benchmarks/updates.py scaling    ten times the batch, the stack and the data
     python benchmarks/updates.py gpu        a stack of 100 against one run at a time
 
@@ -19,18 +20,22 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from multiprocessing import get_context
+from pathlib import Path
 from typing import Any
 
 import torch
 from peak import peak_gflops
-from plain_games import PlainImageGame, PlainReconstructionGame, egg_referential_game
+from plain_games import PlainImageGame, PlainOwnGame, PlainReconstructionGame, egg_referential_game
 from torch.utils.flop_counter import FlopCounterMode
 
 from compolab.engine import choose_engine, make_trainer
 from games.runner.preparing import prepare
 from games.runner.stack import Stack
+from games.runner.stacking import stacking_of
 from games.runner.training import fast_cpu
 from games.spec import find_game
+
+sys.path.append(str(Path(__file__).parents[1] / "examples"))
 
 TURNS = 9
 
@@ -76,7 +81,7 @@ def build(side: Side, cuda: bool = False) -> tuple[Any, int]:
     _settings.enter_context(fast_cpu(threads=1))
     flags = f"{side.flags} --updates_per_epoch {side.updates} --validation_freq 0"
     run = prepare(find_game(side.game), flags.split() + ["--no_cuda"] * (not cuda))
-    runs = side.runs or run.stack_size
+    runs = side.runs or stacking_of(run).size
     stack = Stack(run, [run.member | {"random_seed": seed} for seed in range(runs)])
     if not side.plain:
         return stack.trainer(), runs
@@ -85,7 +90,7 @@ def build(side: Side, cuda: bool = False) -> tuple[Any, int]:
         IMAGES.game: lambda: PlainImageGame(seen),
         RECONSTRUCTION.game: PlainReconstructionGame,
         REFERENTIAL.game: egg_referential_game,
-    }[side.game]()
+    }.get(side.game, lambda: PlainOwnGame(run.builder.build([run.member])[0]))()
     decay = stack.optimizer.defaults["weight_decay"]
     adam = torch.optim.Adam(game.parameters(), run.options.lr, weight_decay=decay)
     batches = OneRun(stack.batches.training(side.updates))
@@ -151,6 +156,9 @@ COMPARISONS = {  # A title, our side, and the plain side's updates in a turn.
         replace(REFERENTIAL, runs=0, updates=8),
         40,
     ),
+    "my_game": ("examples/my_game.py, in a stack", Side("my_game", "", 0, 20), 100),
+    "gru": ("GRU cells, in a stack", Side("own_games", "--agents gru", 0, 5), 50),
+    "attention": ("Attention, in a stack", Side("own_games", "--agents attention", 0, 5), 50),
 }
 
 

@@ -29,9 +29,21 @@ class Streams:
     """The named streams of a stack of R runs."""
 
     def __init__(self, seeds: Sequence[int], device: torch.device) -> None:
-        self.seeds = tuple(seeds)
         self.device = device
+        self.torch_states: list[Tensor] = []
+        """For each run, the state that `torch_generator` would have if that run trained alone."""
+        self.begin(seeds)
+
+    def begin(self, seeds: Sequence[int]) -> None:
+        self.seeds = tuple(seeds)
         self.restart(epoch=0, phase="setup")
+
+    @property
+    def torch_generator(self) -> torch.Generator:
+        """The one that plain modules on the device draw from."""
+        if self.device.type == "cpu":
+            return torch.default_generator
+        return torch.cuda.default_generators[torch.cuda.current_device()]
 
     def __getitem__(self, name: str) -> "Stream":
         return Stream(self, name)

@@ -47,7 +47,7 @@ class GameDefinition:
     scheduler: Callable[[Any, Optimizer], Any] | None = None
     callbacks: Callable[[Any, Any], list[Callback]] = lambda options, game: []
     headline: tuple[str, ...] = ("acc", "topsim")
-    stack_size: Callable[[Data], int] = lambda data: 16
+    stack_size: Callable[[Data], int] = lambda data: 100
     name: str = ""
 
     def __post_init__(self) -> None:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -20,6 +20,7 @@ from games.parts.optimizers import ELEMENTWISE, make_optimizer
 from games.parts.setup import Setup
 from games.parts.tasks import NameAttributes
 from games.parts.vision import Vision
+from games.runner.plain import stack_games
 from games.runner.seeding import Seeding
 
 
@@ -41,10 +42,13 @@ class Structure:
     """Whether the receiver takes one set of candidates (R, 1, C, ...) for a whole batch."""
     kernel: str
     notes: tuple[str, ...]
+    obstacle: str | None
+    """Why no two runs can be stacked, as far as that shows without playing."""
 
     @property
     def stacks(self) -> bool:
-        return self.all_stacked and self.optimizer in ELEMENTWISE
+        """Whether stacked layers alone keep the runs apart."""
+        return self.all_stacked and not self.obstacle
 
 
 _KNOWN: dict[tuple[object, str], Structure] = {}
@@ -60,10 +64,22 @@ class Builder:
 
     def build(self, members: Sequence[Member]) -> tuple[Any, Setup]:
         """The game for `members`, on the CPU and without plugins, and what it was built from."""
-        streams = Streams([member["random_seed"] for member in members], self.device)
-        # A tuple, so that no builder can take one run's value for all of them by mistake.
+        if len(members) == 1 or self.structure().run_axis:
+            return self._build_at_once(members)
+        games, setups = zip(*(self._build_at_once([member]) for member in members), strict=True)
+        streams = setups[0].streams  # The first game holds these, and now draws for all runs.
+        streams.begin([member["random_seed"] for member in members])
+        return stack_games(games, streams), replace(setups[0], options=self._options_of(members))
+
+    def _options_of(self, members: Sequence[Member]) -> Options:
+        """A per-run flag is a tuple, so that no builder takes one run's value for all of them."""
         options = copy.copy(self.options)
         vars(options).update({key: tuple(each[key] for each in members) for key in members[0]})
+        return options
+
+    def _build_at_once(self, members: Sequence[Member]) -> tuple[Any, Setup]:
+        streams = Streams([member["random_seed"] for member in members], self.device)
+        options = self._options_of(members)
         with Seeding(streams):
             task = self.spec.task(options) if self.spec.task else NameAttributes()
             setup = Setup(options, self.n_values, self.input_shape, task, streams)
@@ -95,26 +111,32 @@ class Builder:
     def _examine(self) -> Structure:
         """Build the game for one run and for two. A weight that is per run doubles."""
         member = self.options.values_with_role("per_run")
-        (game, setup), (pair, _) = self.build([member]), self.build([member, member])
-        doubled = pair.state_dict()
-        stacked = [
-            name in doubled and (values.shape[:1], doubled[name].shape[:1]) == ((1,), (2,))
-            for name, values in game.state_dict().items()
+        (game, setup), (pair, _) = (self._build_at_once([member] * n) for n in (1, 2))
+        weights, doubled = game.state_dict(), pair.state_dict()
+        shared = [
+            name
+            for name, values in weights.items()
+            if name not in doubled or (values.shape[:1], doubled[name].shape[:1]) != ((1,), (2,))
         ]
-        if any(stacked) and not isinstance(game, Game):
+        run_axis = len(shared) < len(weights)
+        if run_axis and not isinstance(game, Game):
             raise InputError(f"{self.spec.name} has stacked layers, which need a games.Game")
         optimizer = type(self.optimizer(game, setup)).__name__.lower()
         vision = next((layer for layer in game.modules() if isinstance(layer, Vision)), None)
         notes = []
         if vision and vision.kernel_note:
             notes.append(f"the convolutions run in torch, because {vision.kernel_note}")
-        if any(stacked) and not (all(stacked) and optimizer in ELEMENTWISE):
-            cause = "its optimiser mixes weights" if all(stacked) else "it has plain modules"
-            notes.append(f"this game trains a seed at a time, because {cause}")
+        obstacle = None
+        if not isinstance(game, Game):
+            obstacle = f"its {type(game).__name__} is not a games.Game"
+        elif run_axis and shared:
+            obstacle = f"{shared[0]} is in a plain module, beside stacked layers"
+        elif optimizer not in ELEMENTWISE:
+            obstacle = "its optimiser mixes weights"
         parts = Parts(game.sender)
         return Structure(
-            run_axis=any(stacked),
-            all_stacked=all(stacked),
+            run_axis=run_axis,
+            all_stacked=not shared,
             optimizer=optimizer,
             eos=parts.eos,
             has_hidden_state=parts.hidden_layer is not None,
@@ -123,4 +145,5 @@ class Builder:
             shares_candidates=getattr(game.receiver, "shares_candidates", False),
             kernel=vision.kernel if vision else "torch",
             notes=tuple(notes),
+            obstacle=obstacle,
         )

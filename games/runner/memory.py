@@ -19,17 +19,20 @@ _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def check_fits(run: Run, n_runs: int) -> None:
-    """Play one run on two small batches, and extrapolate to the real batch and stack."""
-    if run.device.type != "cpu":  # A GPU raises an error of its own.
-        return
+    n_pairs = max(run.options.senders, run.options.receivers)
+    # A GPU raises an error of its own.
+    if run.device.type == "cpu" and n_runs * n_pairs * bytes_per_run(run) > _free_bytes():
+        raise InputError(_too_large(n_runs, "memory"))
+
+
+def bytes_per_run(run: Run) -> int:
+    """Play one run on two small batches, and extrapolate to the real batch."""
     stack = Stack(run, [run.member])
     weights = sum(each.nbytes for each in stack.game.parameters())
     two, four = (_bytes_for_gradients(stack, size) for size in (2, 4))
-    activations = (four - two) / 2 * run.options.batch_size
+    activations = (four - two) // 2 * run.options.batch_size
     # A weight has a gradient and two moments, and an activation has a gradient.
-    n_pairs = max(run.options.senders, run.options.receivers)
-    if n_runs * n_pairs * (4 * weights + 2 * activations) > _free_bytes():
-        raise InputError(_too_large(n_runs, "memory"))
+    return 4 * weights + 2 * activations
 
 
 @contextmanager

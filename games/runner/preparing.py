@@ -28,6 +28,7 @@ from games.runner.building import Builder
 from games.runner.memory import refusing_excess
 from games.runner.population.limits import check_game
 from games.runner.run import Run
+from games.runner.stacking import stacking_of
 from games.runner.warnings import find_warnings
 
 EPOCH_WORLDS = 5  # The pressure paper's epoch shows five times as many objects as there are.
@@ -39,20 +40,21 @@ Defaults = Mapping[str, Any] | None
 def plan(spec: GameDefinition, params: Sequence[str], kept: Defaults, elsewhere: bool) -> Plan:
     with refusing_excess():
         run = prepare(spec, params, kept, elsewhere)
+        stacking = stacking_of(run)
     preset = run.options.preset if "preset" in run.given else None
     then, today = (_defaults(spec.options, preset, each) for each in (kept, None))
     names = [name for name in then if json.dumps(then[name]) != json.dumps(today[name])]
     options = run.stored_options()
     names = [name for name in names if options[name] != today[name]]
     return Plan(
-        run.stack_key,
-        run.stack_size,
+        stacking.key,
+        stacking.size,
         run.member,
         options=options,
         defaults=then,
         outdated=["preset"] if "preset" in names else [x for x in names if x not in run.given],
         inputs=run.inputs(),
-        warnings=list(run.warnings),
+        warnings=[*run.warnings, *stacking.notes],
     )
 
 

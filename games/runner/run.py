@@ -6,7 +6,6 @@ import sys
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,14 +19,13 @@ from compolab.files.runs import RunFolder
 from compolab.metrics.embeddings import EMBEDDING_TOPSIM
 from compolab.stacked.grouping import Member
 from games.flags import declared_flags
-from games.options import MAX_PRESSED_BATCH, Options
+from games.options import Options
 from games.parts.data import Data
 from games.parts.definition import GameDefinition
 from games.plugin_flags import Plugins
 from games.runner.building import Builder, Structure
 
 RENDERED = ("rendered_shapes3d", "rendered_obverter")
-MAX_UNEVEN_ROWS = 200_000  # Of all runs together. Each size of a split is evaluated apart.
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,42 +89,10 @@ class Run:
             folders["--tensorboard_dir"] = Path(options.tensorboard_dir)
         return folders
 
-    # Stacking
-
     @property
     def member(self) -> Member:
         """What sets this run apart in a stack."""
         return self.options.values_with_role("per_run")
-
-    @property
-    def stack_key(self) -> str:
-        """Equal for runs that can train as one model."""
-        may_differ = {*self.member, *self.options.with_role("incidental")} - {"engine"}
-        if self.stack_size == 1:
-            may_differ = set()
-        shared = {k: v for k, v in vars(self.options).items() if k not in may_differ}
-        return repr((self.spec.name, shared))
-
-    @property
-    def can_stack(self) -> bool:
-        channel: Any = self.plugins.channel.target
-        # With --fp16, one run's overflow would make all skip the step.
-        return self.structure.stacks and channel.can_stack() and not self.options.fp16
-
-    @cached_property
-    def stack_size(self) -> int:
-        """The most runs that are worth stacking."""
-        if not self.can_stack:
-            return 1
-        # The pressure's pairs take memory in the square of the batch.
-        limits = [
-            self.spec.stack_size(self.data),
-            MAX_PRESSED_BATCH**2 // self.options.batch_size**2,
-        ]
-        if not self.data.splits_evenly(self.options):
-            can_pad = self.structure.takes_padded_pools and not self.data.shows_pixels
-            limits.append(MAX_UNEVEN_ROWS // len(self.data.world) if can_pad else 1)
-        return max(1, min(limits) // max(self.options.senders, self.options.receivers))
 
     # What is stored. docs/runs.md gives the format.
 

@@ -40,9 +40,13 @@ class Seeding(Callback):
         self._seed_globals(epoch, "evaluation")
 
     def _seed_globals(self, epoch: int, phase: str) -> None:
-        seed = int(generator(self.streams.seeds[0], f"{phase}/global", epoch).integers(2**32))
-        torch.default_generator.manual_seed(seed)
-        if self.streams.device.type == "cuda":
-            torch.cuda.manual_seed(seed)
-        np.random.seed(seed)
-        random.seed(seed)
+        streams, name = self.streams, f"{phase}/global"
+        seeds = [int(generator(seed, name, epoch).integers(2**32)) for seed in streams.seeds]
+        streams.torch_states = [
+            torch.Generator(streams.device).manual_seed(seed).get_state() for seed in seeds
+        ]
+        torch.default_generator.manual_seed(seeds[0])
+        if streams.device.type == "cuda":
+            torch.cuda.manual_seed(seeds[0])
+        np.random.seed(seeds[0])
+        random.seed(seeds[0])

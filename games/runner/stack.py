@@ -1,6 +1,7 @@
 """A stack of runs as one EGG game, with the plugins attached."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from torch.optim import Optimizer
@@ -30,10 +31,12 @@ class Stack:
     """The model of `run`, once for each of `members`. A population gives each several `seats`."""
 
     def __init__(self, run: Run, members: Sequence[Member], seats: Sequence[Member] = ()) -> None:
-        if len(members) > 1 and not run.structure.stacks:
-            raise ValueError(f"runs of {run.spec.name} would share weights, and can't be stacked")
-        options, spec, builder = run.options, run.spec, run.builder
         self.seats = seats or members
+        if len(self.seats) > 1 and run.structure.obstacle:
+            raise ValueError(f"runs can't be stacked, because {run.structure.obstacle}")
+        if len(self.seats) > 1:  # Then plain modules get a run axis too.
+            run = replace(run, structure=replace(run.structure, run_axis=True, all_stacked=True))
+        options, spec, builder = run.options, run.spec, run.builder
         game, setup = builder.build(self.seats)
         run.data.connect(game)
         self.run, self.members, self.streams = run, members, setup.streams

@@ -10,7 +10,7 @@ import torch
 
 from callbacks import ProgressDisplay
 from callbacks.checkpoints import Checkpoint
-from compolab.errors import InputError, going_on_with, one_line_errors
+from compolab.errors import InputError, going_on_with, one_line_errors, print_notes
 from compolab.stacked.grouping import Candidate, Member, group_into_stacks
 from games.parts.definition import GameDefinition
 from games.runner import display, resuming
@@ -22,6 +22,7 @@ from games.runner.recorder import Recorder
 from games.runner.run import Run
 from games.runner.seeding import Seeding
 from games.runner.stack import Stack
+from games.runner.stacking import stacking_of
 
 
 def train(
@@ -46,6 +47,8 @@ def train(
                 while damage := resuming.damage_of(run):
                     run.folder.repair(damage)
         pending = [run for run in runs if not run.ended]
+        if len(pending) > 1:
+            print_notes(list({note: 0 for run in pending for note in stacking_of(run).notes}))
         for group in group_into_stacks([_candidate(run, len(pending)) for run in pending]):
             by_slot = {slot: pending[index] for slot, index in group.slots.items()}
             with refusing_excess(list(by_slot.values())):
@@ -73,7 +76,12 @@ def _command(run: Run, params: Sequence[str]) -> list[str]:
 def _candidate(run: Run, size: int) -> Candidate:
     """The caller has chosen the runs, so a stack may hold all `size` of them."""
     recorded = run.folder.config()["execution"] if run.folder.started else None
-    return Candidate(run.stack_key, size, run.member, recorded)
+    if size == 1 and len((recorded or {}).get("stack", ())) < 2:
+        return Candidate("", size, run.member, recorded)
+    stacking = stacking_of(run)
+    if stacking.obstacle and recorded and len(recorded["stack"]) > 1:
+        raise InputError(f"{run.folder.path} began in a stack, but now {stacking.obstacle}")
+    return Candidate(stacking.key, size, run.member, recorded)
 
 
 def _finish(members: list[Member], by_slot: dict[int, Run], alone: bool) -> None:

@@ -73,7 +73,7 @@ def test_the_example_is_swept_reported_transmitted_and_loaded(my_game, refused):
     compolab(["report", "study"])
     assert list(Path("study/report").rglob("languages*"))
     folder = RunFolder(Path("study/noise=0/seed_1"))
-    assert len(folder.config()["execution"]["stack"]) == 1
+    assert len(folder.config()["execution"]["stack"]) == 4
 
     sys.modules.pop("my_game")
     with pytest.raises(InputError, match="If you trust that module"):

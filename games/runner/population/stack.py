@@ -19,13 +19,15 @@ from games.runner.population.turnover import Turnover, add_agents, reseeded
 from games.runner.run import Run
 from games.runner.schedules import generation_callbacks
 from games.runner.stack import Stack
+from games.runner.stacking import stacking_of
 
 
 class PopulationStack(Stack):
     """A stack with a slot for each pair that plays at once, and agents that take turns in them."""
 
     def __init__(self, run: Run, members: Sequence[Member]) -> None:
-        self.n_seats = min(run.options.senders, run.options.receivers) if run.can_stack else 1
+        pairs = min(run.options.senders, run.options.receivers)
+        self.n_seats = 1 if stacking_of(run).obstacle else pairs
         seats = [reseeded(each, "seats", seat) for each in members for seat in range(self.n_seats)]
         super().__init__(run, members, seats)
         self.scores = PopulationEvaluation(self.population, self._logger(), self.evaluation)

@@ -1,0 +1,111 @@
+"""Torch functions that vmap can't batch, or only slowly, written out for one run.
+
+Each takes the `PlainStack`, and then the arguments of the function that it stands for.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+State = tuple[Tensor, ...]
+
+
+def _gru(x: Tensor, state: State, w_x: Tensor, w_h: Tensor, b_x: Any, b_h: Any) -> State:
+    x_reset, x_keep, x_new = F.linear(x, w_x, b_x).chunk(3, -1)
+    h_reset, h_keep, h_new = F.linear(state[0], w_h, b_h).chunk(3, -1)
+    new = (x_new + (x_reset + h_reset).sigmoid() * h_new).tanh()
+    return (new + (x_keep + h_keep).sigmoid() * (state[0] - new),)
+
+
+def _lstm(x: Tensor, state: State, w_x: Tensor, w_h: Tensor, b_x: Any, b_h: Any) -> State:
+    write, keep, new, show = (F.linear(x, w_x, b_x) + F.linear(state[0], w_h, b_h)).chunk(4, -1)
+    cell = keep.sigmoid() * state[1] + write.sigmoid() * new.tanh()
+    return show.sigmoid() * cell.tanh(), cell
+
+
+def _elman(squash: Any, x: Tensor, state: State, w_x: Tensor, w_h: Tensor, *biases: Any) -> State:
+    return (squash(F.linear(x, w_x, biases[0]) + F.linear(state[0], w_h, biases[1])),)
+
+
+def _cell(step: Any, _stack: Any, x: Tensor, state: Any, *weights: Any) -> Any:
+    """As `nn.GRUCell` and its kin call it. Only an LSTM's state is a pair."""
+    return step(x, (state,), *weights)[0] if torch.is_tensor(state) else step(x, state, *weights)
+
+
+def _recurrent(
+    step: Any,
+    _stack: Any,
+    x: Tensor,
+    first: Any,
+    weights: Sequence[Tensor],
+    has_biases: bool,
+    n_layers: int,
+    dropout: float,
+    training: bool,
+    bidirectional: bool,
+    batch_first: bool,
+) -> State:
+    """As `nn.GRU` and its kin call it: the top layer's outputs, and each layer's last state."""
+    first, n_weights = (first,) if torch.is_tensor(first) else first, 4 if has_biases else 2
+    x, last = x.transpose(0, 1) if batch_first else x, list[State]()
+    for layer in range(n_layers):
+        x, directions = F.dropout(x, dropout, training) if layer else x, []
+        for order in (1, -1)[: 1 + bidirectional]:
+            own = [*weights[len(last) * n_weights :][:n_weights], None, None][:4]
+            states = [tuple(part[len(last)] for part in first)]
+            for symbol in x.unbind()[::order]:
+                states.append(step(symbol, states[-1], *own))
+            directions.append(torch.stack([state[0] for state in states[1:]][::order]))
+            last.append(states[-1])
+        x = torch.cat(directions, -1)
+    return x.transpose(0, 1) if batch_first else x, *map(torch.stack, zip(*last, strict=True))
+
+
+def _attention(
+    _stack: Any,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+) -> Tensor:
+    """softmax(Q Kᵀ / √d + mask) V."""
+    scores = query @ key.mT * (query.shape[-1] ** -0.5 if scale is None else scale)
+    if is_causal:
+        attn_mask = torch.ones(scores.shape[-2:], dtype=torch.bool, device=scores.device).tril()
+    if attn_mask is None:
+        return F.dropout(scores.softmax(-1), dropout_p) @ value
+    is_bias = attn_mask.is_floating_point()
+    scores = scores + attn_mask if is_bias else scores.masked_fill(~attn_mask, -math.inf)
+    sees_nothing = scores.isneginf().all(-1, keepdim=True)  # As in torch, such a query gets zeros.
+    shares = scores.masked_fill(sees_nothing, 0).softmax(-1) * ~sees_nothing
+    return F.dropout(shares, dropout_p) @ value
+
+
+def _opened(function: Any, _stack: Any, *args: Any, **kwargs: Any) -> Any:
+    """Run torch's own Python code, so that the functions that it calls get their formulas."""
+    return torch.overrides.redispatch_function(function, (), args, kwargs)
+
+
+_tanh, _relu = partial(_elman, torch.tanh), partial(_elman, torch.relu)
+
+FORMULAS: dict[Any, Callable[..., Any]] = {
+    torch.gru_cell: partial(_cell, _gru),
+    torch.lstm_cell: partial(_cell, _lstm),
+    torch.rnn_tanh_cell: partial(_cell, _tanh),
+    torch.rnn_relu_cell: partial(_cell, _relu),
+    torch.gru: partial(_recurrent, _gru),
+    torch.lstm: partial(_recurrent, _lstm),
+    torch.rnn_tanh: partial(_recurrent, _tanh),
+    torch.rnn_relu: partial(_recurrent, _relu),
+    F.scaled_dot_product_attention: _attention,
+}
+if hasattr(torch.overrides, "redispatch_function"):  # Without it, attention is only slower.
+    FORMULAS[F.multi_head_attention_forward] = partial(_opened, F.multi_head_attention_forward)

@@ -1,0 +1,196 @@
+"""Stacking plain torch modules, which are written for one run, with `torch.func.vmap`."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+
+from compolab.stacked.formulas import FORMULAS
+from compolab.stacked.streams import Streams
+
+
+class PlainStack(TorchFunctionMode):
+    """Gives each weight and buffer of `models[0]` a run axis, with a row for each of `models`.
+
+    Code for one run then goes through `for_each_run`. From there, `for_all_runs` leads back to
+    code that wants the run axis. As a torch function mode, it takes over what vmap can't do.
+    """
+
+    def __init__(self, models: Sequence[nn.Module], streams: Streams) -> None:
+        self.streams, self.n_runs, self._modules = streams, len(models), _Modules(models[0])
+        for same in zip(*([*x.parameters(), *x.buffers()] for x in models), strict=True):
+            same[0].data = torch.stack(same).detach()
+        self.run: Tensor | None = None
+        """Inside `for_each_run`, the number of the run. Outside, None."""
+
+    def for_each_run(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """`function` of one run's tensors, as a function of tensors (R, ...)."""
+
+        def one_run(run: Tensor, weights: dict[str, Tensor], *args: Any) -> Any:
+            with self._seeing(run), self:
+                call = function, *args
+                return torch.func.functional_call(self._modules, weights, call, tie_weights=False)
+
+        def stacked(*args: Any, **kwargs: Any) -> Any:
+            if self.run is not None:
+                return function(*args, **kwargs)
+            runs = torch.arange(self.n_runs, device=self.streams.device)
+            return _through(torch.func.vmap, one_run, runs, self._modules.tensors(), args, kwargs)
+
+        return stacked
+
+    def for_all_runs(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """`function` of tensors (R, ...), which code for one run can call too."""
+
+        def stacked(_runs: Tensor, args: Any, kwargs: Any) -> Any:
+            with self._seeing(None):
+                return function(*args, **kwargs)
+
+        def one_run(*args: Any, **kwargs: Any) -> Any:
+            if self.run is None:
+                return function(*args, **kwargs)
+            return _through(_LeaveVmap.around, stacked, self.run, args, kwargs)
+
+        return one_run
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if self.run is None:
+            return function(*args, **kwargs)
+        if function is functional.dropout:
+            return self._dropout(*args, **kwargs)
+        if function is functional.embedding and kwargs.get("padding_idx") is not None:
+            # By itself, vmap keeps the gradient from the padding's row in the first run only.
+            (ids, weight), rows = args, function(*args, **kwargs | {"padding_idx": None})
+            is_padding = ids == kwargs["padding_idx"] % len(weight)
+            return torch.where(is_padding.unsqueeze(-1), rows.detach(), rows)
+        if function in FORMULAS:
+            with self:
+                return FORMULAS[function](self, *args, **kwargs)
+        try:
+            return function(*args, **kwargs)
+        except RuntimeError as error:  # Among other things, vmap refuses to draw.
+            return self.for_all_runs(self._draw)(function, args, kwargs, error)
+
+    def _dropout(
+        self, x: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+    ) -> Tensor:
+        """Only the masks are drawn run by run, so the backward pass is one product."""
+        if not (training and p):
+            return x
+
+        def masks(x: Tensor) -> Tensor:
+            ones = torch.ones_like(x[0])  # Dropout fills its mask in the order of x's memory.
+            return torch.stack([functional.dropout(ones, p) for _ in self._own_generators()])
+
+        mask = self.for_all_runs(masks)(x)
+        return x.mul_(mask) if inplace else x * mask
+
+    def _draw(self, function: Any, args: Any, kwargs: Any, refusal: RuntimeError) -> Any:
+        """Call a random `function` run by run. If it draws nothing, vmap's `refusal` stands."""
+        before, results = self.streams.torch_states[0], []
+        for run in self._own_generators():
+            own_args, own_kwargs = _map(lambda x, run=run: x[run].clone(), (args, kwargs))
+            results.append(function(*own_args, **own_kwargs))
+        if torch.equal(before, self.streams.torch_states[0]):
+            raise refusal
+        columns = zip(*map(tensors_in, results), strict=True)
+        return _with_tensors(results[0], [torch.stack(column) for column in columns])
+
+    def _own_generators(self) -> Iterator[int]:
+        """Each run's number, while torch's global generator is that run's own."""
+        states, generator = self.streams.torch_states, self.streams.torch_generator
+        for run, state in enumerate(states):
+            generator.set_state(state)
+            yield run
+            states[run] = generator.get_state()
+
+    @contextmanager
+    def _seeing(self, run: Tensor | None) -> Iterator[None]:
+        outer, self.run = self.run, run
+        try:
+            yield
+        finally:
+            self.run = outer
+
+
+class _Modules(nn.ModuleList):
+    """A model's modules, under names that stay the same when a plugin wraps one of them."""
+
+    def __init__(self, model: nn.Module) -> None:
+        owners = [x for x in model.modules() if [*x.parameters(False), *x.buffers(False)]]
+        super().__init__(owners)
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {
+            name: tensor
+            for index, module in enumerate(self)
+            for named in (module.named_parameters, module.named_buffers)
+            for name, tensor in named(str(index), recurse=False, remove_duplicate=False)
+        }
+
+    def forward(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        return function(*args, **kwargs)
+
+
+class _LeaveVmap(torch.autograd.Function):
+    """Under vmap, torch calls only `vmap`, with the whole tensors. Autograd sees what it does."""
+
+    @classmethod
+    def around(cls, function: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda *tensors: cls.apply(function, *tensors)
+
+    @staticmethod
+    def forward(*_inputs: Any) -> Any:
+        raise NotImplementedError
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None: ...
+
+    @staticmethod
+    def vmap(info: Any, axes: Any, function: Any, *tensors: Tensor) -> Any:  # type: ignore[override]
+        stacked = (
+            x.expand(info.batch_size, *x.shape) if axis is None else x.movedim(axis, 0)
+            for x, axis in zip(tensors, axes[1:], strict=True)
+        )
+        return function(*stacked), 0
+
+
+def _through(transform: Callable[..., Any], function: Callable[..., Any], *args: Any) -> Any:
+    """`transform(function)(*args)`. The transform sees the tensors, and all else passes it by."""
+    results = []
+
+    def of_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
+        results.append(function(*_with_tensors(args, tensors)))
+        return *tensors_in(results[0]), tensors[0]  # A transform needs at least one result.
+
+    tensors = transform(of_tensors)(*tensors_in(args))
+    return _with_tensors(results[0], tensors)
+
+
+def _map(function: Callable[[Tensor], Any], value: Any) -> Any:
+    """`value`, with `function` applied to each tensor in its tuples, lists and dictionaries."""
+    if isinstance(value, Tensor):
+        return function(value)
+    if isinstance(value, dict):
+        return {key: _map(function, each) for key, each in value.items()}
+    if isinstance(value, tuple | list):
+        return getattr(value, "_make", type(value))([_map(function, each) for each in value])
+    return value
+
+
+def tensors_in(value: Any) -> list[Tensor]:
+    found: list[Tensor] = []
+    _map(found.append, value)
+    return found
+
+
+def _with_tensors(value: Any, tensors: Sequence[Tensor]) -> Any:
+    remaining = iter(tensors)
+    return _map(lambda _: next(remaining), value)

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,6 +14,8 @@ from compolab.errors import InputError
 
 MESSAGE, COUNT, UNDERSTOOD = "message", "count", "understood"
 """The file's columns after those of the attributes."""
+PAD = -1
+"""The `eos` of a language that was read from a user's file."""
 
 # Apostrophes count too, so that removing one always gives the original text back.
 _FORMULA = re.compile(r"'*(?!-(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\Z)(\s*[-=+@]|[\t\r])")
@@ -34,6 +36,8 @@ class Language:
     eos: int | None = None
     understood: np.ndarray | None = None
     """(N,) integers: how many of each row's trials the receiver got right, if that is known."""
+    spelling: Mapping[int, str] = field(default_factory=dict)
+    """How a user's file writes each symbol id."""
 
     @classmethod
     def from_trials(
@@ -98,12 +102,7 @@ class Language:
 
     def columns(self) -> dict[str, list[str]]:
         """The file's cells, before they are escaped."""
-        columns = {
-            name: [values[index] for index in indices]
-            for (name, values), indices in zip(
-                self.attributes.items(), self.meanings.T.tolist(), strict=True
-            )
-        }
+        columns = {name: self.values(name) for name in self.attributes}
         columns[MESSAGE] = [" ".join(map(str, message)) for message in self.messages.tolist()]
         columns[COUNT] = [str(count) for count in self.counts.tolist()]
         if self.understood is not None:
@@ -112,6 +111,18 @@ class Language:
 
     def __len__(self) -> int:
         return len(self.counts)
+
+    def values(self, attribute: str) -> list[str]:
+        """Each row's value of one attribute."""
+        names, column = self.attributes[attribute], list(self.attributes).index(attribute)
+        return [names[index] for index in self.meanings[:, column].tolist()]
+
+    def meaning(self, row: int) -> dict[str, str]:
+        values = zip(self.attributes.items(), self.meanings[row], strict=True)
+        return {name: names[index] for (name, names), index in values}
+
+    def spell(self, symbols: Iterable[int]) -> list[str]:
+        return [self.spelling.get(symbol, str(symbol)) for symbol in symbols]
 
     def symbols(self, row: int) -> list[int]:
         """A row's message, cut before its EOS."""

@@ -4,13 +4,11 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 from typing import Self
-
-import numpy as np
 
 from compolab.errors import InputError
 
@@ -72,9 +70,10 @@ def check_size(path: Path, limit: int) -> None:
         raise InputError(f"{path} is larger than the limit of {limit / 1e6:,.0f} MB")
 
 
-def check_rows(path: Path, rows: int) -> None:
-    if rows > MAX_ROWS:
-        raise InputError(f"{path} has more than the limit of {MAX_ROWS:,} rows")
+def check_limit(path: Path, size: int, limit: int, what: str, fix: str = "") -> None:
+    if size > limit:
+        fix = f": {fix}" if fix else ""
+        raise InputError(f"{path} is past the limit of {limit:,} {what}, with {size:,}{fix}")
 
 
 def read_text(path: Path) -> str:
@@ -99,15 +98,15 @@ def read_table(path: Path, required: Sequence[str] = ()) -> Table:
         text = text.removeprefix("# ")
     delimiter, line = _find_header(path, text, {name.lower() for name in required})
     text = text.split("\n", line - 1)[-1]
-    cells, lines = _read_cells(path, text, delimiter, line)
-    names = [cell.lower() for cell in cells[0] if cell is not None]
-    is_data = (cells != cells[0]).any(axis=1)  # Files that were joined repeat the header.
-    cells, lines = cells[is_data], lines[is_data]
-    if not len(cells):
+    rows = _rows(path, text, delimiter, line)
+    header = rows[line]
+    rows = {at: row for at, row in rows.items() if row != header}  # Joined files repeat it.
+    if not rows:
         raise InputError(f"{path} has no rows under its header on line {line}")
-    if names[0] and _has_r_row_names(text, delimiter, cells, len(names)):
+    names = [name.lower() for name in header]
+    if names[0] and _has_r_row_names(text, delimiter, list(rows.values()), len(names)):
         names.insert(0, "")
-    return _as_table(path, names, cells, lines, line)
+    return _as_table(path, names, rows, line)
 
 
 def read_headerless(path: Path, comments: bool = False) -> Table:
@@ -117,11 +116,12 @@ def read_headerless(path: Path, comments: bool = False) -> Table:
         text = text.replace("\t", " ")
     # Commas come late, because cells between tabs or semicolons often hold some.
     for delimiter in "\t;|, ":
-        head = list(_head(text, delimiter).items())
-        if head and (len(head[0][1]) > 1 or delimiter == " "):
-            cells, lines = _read_cells(path, text, delimiter, 1)
-            names = [str(index) if any(cells[:, index]) else "" for index in range(len(head[0][1]))]
-            return _as_table(path, names, cells, lines, head[0][0])
+        line, first = next(iter(_head(text, delimiter).items()), (0, []))
+        if len(first) > 1 or (first and delimiter == " "):
+            rows = _rows(path, text, delimiter)
+            used = {index for row in rows.values() for index, cell in enumerate(row) if cell}
+            names = [str(index) if index in used else "" for index in range(len(first))]
+            return _as_table(path, names, rows, line)
     raise InputError(f"{path} is empty")
 
 
@@ -137,19 +137,32 @@ def read_matrix(path: Path) -> list[list[float]]:
     return rows
 
 
-def _head(text: str, delimiter: str) -> dict[int, list[str]]:
-    """The first rows that are not empty, by line. Titles may break CSV's rules, so it is lax."""
-    lines = (line.rstrip(" \n") + "\n" for line in io.StringIO(text))
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    rows, line = {}, 1
-    with suppress(csv.Error):
+def _split(text: str, delimiter: str, line: int, strict: bool) -> Iterator[tuple[int, list[str]]]:
+    """The line and the stripped cells of each row that is not empty. `text` starts at `line`."""
+    lines = (each.rstrip(" \n") + "\n" for each in io.StringIO(text))
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+    start = line
+    try:
         for cells in reader:
-            if any(stripped := [cell.strip() for cell in cells]):
-                rows[line] = stripped
-            if len(rows) == _HEAD_ROWS:
-                break
-            line = reader.line_num + 1
-    return rows
+            if any(cells := [cell.strip() for cell in cells]):
+                yield line, cells
+            line = start + reader.line_num
+    except csv.Error as error:
+        if strict:
+            raise ValueError(f"line {line}: {error}; check the quotes and separators") from None
+
+
+def _rows(path: Path, text: str, delimiter: str, line: int = 1) -> dict[int, list[str]]:
+    check_limit(path, len(re.findall(r"\n[^\n]", text)), MAX_ROWS, "rows")
+    try:
+        return dict(_split(text, delimiter, line, strict=True))
+    except ValueError as error:
+        raise InputError(f"{path}, {error}") from None
+
+
+def _head(text: str, delimiter: str) -> dict[int, list[str]]:
+    """The first rows, by line. A title may break CSV's rules, so they are not enforced."""
+    return dict(islice(_split(text, delimiter, 1, strict=False), _HEAD_ROWS))
 
 
 def _find_header(path: Path, text: str, required: set[str]) -> tuple[str, int]:
@@ -184,72 +197,33 @@ def _is_spaced(path: Path, text: str, line: int, required: set[str]) -> bool:
     return not re.search("[,;\t|]", header) and (header.startswith('"') or (line == 1 and expected))
 
 
-def _read_cells(path: Path, text: str, delimiter: str, line: int) -> tuple[np.ndarray, np.ndarray]:
-    """The (N, K) stripped cells of the rows that are not empty, and their (N,) lines.
-
-    `text` starts at `line`. Past the end of a short row, cells are None.
-    """
-    import pandas as pd  # Slow to import, and --help doesn't need it.
-
-    check_rows(path, len(re.findall(r"\n[^\n]", text)))
-    if delimiter == " ":
-        text = re.sub(" +$", "", text, flags=re.MULTILINE)
-    width = max(map(len, _head(text, delimiter).values())) + 1
-    try:
-        frame = pd.read_csv(
-            io.StringIO("\n" * (line - 1) + text),  # So that pandas' errors give the right line.
-            sep=delimiter,
-            names=range(width),
-            dtype=object,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-            engine="python",  # The C engine can't tell a short row from one with empty cells.
-        )
-    except (pd.errors.ParserError, csv.Error) as error:
-        odd = (n for n, row in enumerate(text.split("\n"), line) if row.count('"') % 2)
-        where = next((f", line {n}" for n in odd), "")
-        raise InputError(f"{path}{where}: {error}; check the quotes and separators") from None
-    cells = frame.to_numpy(copy=True)
-    present = frame.notna().to_numpy()
-    breaks = np.zeros(cells.shape, dtype=int)
-    breaks[present] = [cell.count("\n") for cell in cells[present]]
-    lines = np.r_[1, 1 + np.cumsum(1 + breaks.sum(axis=1))[:-1]]
-    cells[present], cells[~present] = [cell.strip() for cell in cells[present]], None
-    filled = cells.astype(bool).any(axis=1)
-    return cells[filled], lines[filled]
-
-
-def _has_r_row_names(text: str, delimiter: str, cells: np.ndarray, width: int) -> bool:
+def _has_r_row_names(text: str, delimiter: str, rows: list[list[str]], width: int) -> bool:
     """R starts each row with a name that the header lacks. A stray comma must not pass for that."""
-    first, last = cells[:, 0], cells[:, width]
-    if None in last or not any(last) or len(set(first)) < len(first):
+    if any(len(row) <= width for row in rows) or not any(row[width] for row in rows):
         return False
-    is_quoted = bool(re.match(r'".*\n+"', text))
-    return is_quoted or (delimiter.isspace() and all(map(str.isdecimal, first)))
+    names = {row[0] for row in rows}
+    are_numbers = delimiter.isspace() and all(map(str.isdecimal, names))
+    return len(names) == len(rows) and (are_numbers or bool(re.match(r'".*\n+"', text)))
 
 
-def _as_table(
-    path: Path, names: list[str], cells: np.ndarray, lines: np.ndarray, header_line: int
-) -> Table:
+def _as_table(path: Path, names: list[str], rows: dict[int, list[str]], header: int) -> Table:
     while not names[-1]:
         names.pop()
-    sizes = np.not_equal(cells, np.array(None)).sum(axis=1)
-    misfits = np.flatnonzero((sizes < len(names)) | cells[:, len(names) :].astype(bool).any(axis=1))
-    if len(misfits):
-        row = misfits[0]
-        raise InputError(
-            f"{path}, line {lines[row]}: expected {len(names)} cells, as on line {header_line}, but"
-            f" found {sizes[row]}; fill in what is missing, or quote cells that hold the separator"
-        )
-    table = Table(path, {}, lines.tolist())
-    for index, (name, column) in enumerate(zip(names, cells.T.tolist(), strict=False)):
+    for line, row in rows.items():
+        if len(row) < len(names) or any(row[len(names) :]):
+            raise InputError(
+                f"{path}, line {line}: expected {len(names)} cells, as on line {header}, but found"
+                f" {len(row)}; fill in what is missing, or quote cells that hold the separator"
+            )
+    table = Table(path, {}, list(rows))
+    for index, name in enumerate(names):
+        column = [row[index] for row in rows.values()]
         if name in table.columns:
-            raise InputError(f"{path}, line {header_line}: two columns are named {name!r}")
+            raise InputError(f"{path}, line {header}: two columns are named {name!r}")
         if name:
             table.columns[name] = column
         elif any(column) and (index or not _are_row_names(column)):
-            raise InputError(f"{path}, line {header_line}: column {index + 1} has no name")
+            raise InputError(f"{path}, line {header}: column {index + 1} has no name")
     return table
 
 

@@ -10,13 +10,13 @@ import numpy as np
 
 from compolab.errors import InputError
 from compolab.explain.agents import Agents
-from compolab.explain.dictionary import Record, Spelling, make_dictionary
-from compolab.explain.options import Request, parse
+from compolab.explain.dictionary import Record, make_dictionary
+from compolab.explain.options import parse
 from compolab.explain.page import write_page
 from compolab.explain.search import find_words
 from compolab.files import runs
-from compolab.language import Language
-from compolab.measure.corpus import END, Corpus
+from compolab.language import MESSAGE, PAD, Language
+from compolab.measure.options import Options
 from compolab.measure.sources import check_corpus, read_corpus
 
 FORMAT_VERSION = 1
@@ -31,53 +31,50 @@ def explain(source: str | os.PathLike[str] | Language, game: Any = None, **flags
         if game or flags:
             raise InputError("a Language is explained as it is: options need a file or a run")
         ended = np.logical_or.accumulate(source.messages == source.eos, axis=1)
-        language = replace(source, messages=np.where(ended, END, source.messages), eos=END)
-        return make_dictionary(language, find_words(language), Spelling({}))
-    request = parse([*_as_params(flags), "--", os.fspath(source)])
-    result = answer(request._replace(game=game))
+        language = replace(source, messages=np.where(ended, PAD, source.messages), eos=PAD)
+        return make_dictionary(language, find_words(language))
+    options = parse([*_as_params(flags), "--", os.fspath(source)])
+    options.game = game
+    result = answer(options)
     for note in result["notes"]:
         warnings.warn(note, stacklevel=2)
     return result
 
 
-def answer(request: Request) -> Record:
-    options = request.options
-    corpus = read_corpus(options.file, options)
-    check_corpus(corpus)
-    agents = _agents_of(corpus, request.game)
-    spell = Spelling(corpus.symbols, " " if options.separator is None else options.separator)
-    dictionaries = []
+def answer(options: Options) -> Record:
+    corpus = read_corpus(options)
+    check_corpus(corpus, options)
+    notes, dictionaries = corpus.table.notes, []
+    run = runs.RunFolder(options.file) if corpus.is_ours and options.file.is_dir() else None
+    if options.game is not None and not run:
+        raise InputError("--game is only for the folder of a run of your own game: leave it out")
+    agents = _load_agents(run, corpus.language, options, notes) if run else None
     for key, rows in corpus.groups.items():
         language = corpus.language.take(rows)
         words = find_words(language)
-        dictionary = make_dictionary(language, words, spell)
+        dictionary = make_dictionary(language, words, options.separator)
         if agents and agents.can_answer:
             for word, entry in zip(words, dictionary["entries"], strict=True):
                 entry["swap"] = agents.swap_test(word, words, language)
-        if request.page:
-            write_page(request.page, corpus, dictionary, words, agents)
+        if options.page:
+            write_page(options, dictionary | {"notes": notes}, words, run, agents)
         group = {"group": dict(zip(options.group_by, key, strict=True))} if key else {}
         dictionaries.append(group | dictionary)
     found = {"groups": dictionaries} if options.group_by else dictionaries[0]
-    return {"format_version": FORMAT_VERSION, "notes": corpus.table.notes, **found}
+    return {"format_version": FORMAT_VERSION, "notes": notes, **found}
 
 
-def _agents_of(corpus: Corpus, game: Any) -> Agents | None:
-    """The agents that spoke the language, if it comes from a run's folder that has them."""
-    options, notes = corpus.options, corpus.table.notes
-    if not (corpus.is_ours and options.file.is_dir()):
-        if game is not None:
-            raise InputError("--game is only for the folder of a run with a GameSpec: drop it")
-        return None
-    folder = runs.RunFolder(options.file)
-    names = {name.lower() for name in folder.config()["attributes"]}
-    respelt = (options.eos, options.separator, options.attribute_separator) != (None,) * 3
-    if respelt or options.message_column != "message" or corpus.language.attributes.keys() - names:
+def _load_agents(
+    run: runs.RunFolder, language: Language, options: Options, notes: list[str]
+) -> Agents | None:
+    names = {name.lower() for name in run.config()["attributes"]}
+    has_flags = (options.eos, options.separator, options.attribute_separator) != (None,) * 3
+    if has_flags or options.message_column != MESSAGE or language.attributes.keys() - names:
         raise InputError(f"to read a run in another way, give its {runs.LANGUAGE}")
-    if folder.status()["state"] != "finished" or not (folder.path / runs.CHECKPOINT).is_file():
+    if run.status()["state"] != "finished" or not (run.path / runs.CHECKPOINT).is_file():
         notes.append(f"no word is checked by swapping: that needs the final {runs.CHECKPOINT}")
         return None
-    agents = Agents(folder, game)
+    agents = Agents(run, options.game)
     if names and not agents.can_answer:
         notes.append("no word is checked by swapping: the receiver's answers aren't meanings")
     return agents

@@ -9,14 +9,14 @@ from compolab.files.writing import strict_json
 
 
 def main(params: Sequence[str]) -> None:
-    request = parse(params)
-    # These load pandas and SciPy, which --help needn't wait for.
+    options = parse(params)
+    # These load SciPy and Rich, which --help needn't wait for.
     from compolab.explain.build import answer
     from compolab.explain.display import print_dictionary
 
-    result = answer(request)
+    result = answer(options)
     print_notes(result["notes"])
-    if request.options.json or not sys.stdout.isatty():
+    if options.json or not sys.stdout.isatty():
         print(strict_json(result))
     else:
         for dictionary in result.get("groups", [result]):

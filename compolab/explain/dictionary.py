@@ -1,15 +1,13 @@
 """A language's dictionary, in the form that `compolab explain` prints as JSON."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from compolab.explain.words import Word, compact
-from compolab.language import Language
-from compolab.measure.corpus import END
+from compolab.language import PAD, Language
 from compolab.metrics.counting import distinct_rows
 
 N_EXAMPLES = 3
@@ -18,50 +16,45 @@ N_COMMONEST = 20
 Record = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Spelling:
-    """How the source writes its symbols."""
-
-    symbols: Mapping[int, str]
-    separator: str = " "
-
-    def split(self, message: Sequence[int]) -> list[str]:
-        return [self.symbols.get(symbol, str(symbol)) for symbol in message if symbol != END]
-
-    def __call__(self, message: Sequence[int]) -> str:
-        return self.separator.join(self.split(message))
-
-
-def make_dictionary(language: Language, words: list[Word], spell: Spelling) -> Record:
+def make_dictionary(language: Language, words: list[Word], separator: str | None = None) -> Record:
     """`words` give an entry each, in their order. Each row counts as often as it occurred."""
+
+    def text(symbols: Iterable[int]) -> str:
+        return (" " if separator is None else separator).join(language.spell(symbols))
+
     counts, attributes = language.counts, list(language.attributes.items())
-    messages = compact(language.messages)
+    messages, entries = compact(language.messages), []
     symbols_explained = np.zeros_like(messages, dtype=bool)
     values_explained = np.zeros(language.meanings.shape, dtype=bool)
-    entries = []
     for attribute, value, piece in words:
-        cells = piece.cells(messages)
+        cells, (name, values) = piece.cells(messages), attributes[attribute]
         said, meant = cells.any(axis=1), language.meanings[:, attribute] == value
         hits = np.flatnonzero(said & meant)
         symbols_explained |= cells & meant[:, None]
         values_explained[hits, attribute] = True
-        examples = hits[np.argsort(-counts[hits], kind="stable")[:N_EXAMPLES]]
-        name, values = attributes[attribute]
-        entries.append(
-            {
-                "attribute": name,
-                "value": values[value],
-                "word": spell(piece.symbols),
-                "symbols": spell.split(piece.symbols),
-                "position": piece.position,
-                "count": int(counts[hits].sum()),
-                "precision": float(counts[hits].sum() / counts[said].sum()),
-                "recall": float(counts[hits].sum() / counts[meant].sum()),
-                "examples": [_example(language, row, spell) for row in examples],
-                "swap": None,
-            }
-        )
+        entry = {
+            "attribute": name,
+            "value": values[value],
+            "word": text(piece.symbols),
+            "symbols": language.spell(piece.symbols),
+            "position": piece.position,
+            "count": int(counts[hits].sum()),
+            "precision": float(counts[hits].sum() / counts[said].sum()),
+            "recall": float(counts[hits].sum() / counts[meant].sum()),
+            "examples": [
+                {"meaning": language.meaning(row), "message": text(language.symbols(row))}
+                for row in hits[np.argsort(-counts[hits], kind="stable")[:N_EXAMPLES]]
+            ],
+            "swap": None,
+        }
+        entries.append(entry)
     named = {(word.attribute, word.value) for word in words}
+    explained = {
+        "symbols": _share(symbols_explained, messages != PAD, counts),
+        "values": _share(values_explained, np.ones_like(values_explained), counts),
+    }
+    distinct, index = distinct_rows(language.messages - PAD)
+    uses = np.bincount(index, counts)
     return {
         "rows": int(counts.sum()),
         "entries": entries,
@@ -73,20 +66,12 @@ def make_dictionary(language: Language, words: list[Word], spell: Spelling) -> R
             for value in np.unique(language.meanings[:, attribute]).tolist()
             if (attribute, value) not in named
         ],
-        "explained": {
-            "symbols": _share(symbols_explained, messages != END, counts),
-            "values": _share(values_explained, np.ones_like(values_explained), counts),
-        }
-        if attributes
-        else None,
-        "commonest_messages": _commonest(language, spell),
+        "explained": explained if attributes else None,
+        "commonest_messages": [
+            {"message": text(np.trim_zeros(distinct[row]) + PAD), "count": int(uses[row])}
+            for row in np.argsort(-uses, kind="stable")[:N_COMMONEST]
+        ],
     }
-
-
-def _example(language: Language, row: int, spell: Spelling) -> Record:
-    values = zip(language.attributes.items(), language.meanings[row], strict=True)
-    meaning = {name: names[index] for (name, names), index in values}
-    return {"meaning": meaning, "message": spell(language.symbols(row))}
 
 
 def _sharing(
@@ -106,12 +91,3 @@ def _sharing(
 def _share(part: np.ndarray, whole: np.ndarray, counts: np.ndarray) -> float:
     total = counts @ whole.sum(axis=1)
     return float(counts @ part.sum(axis=1) / total) if total else np.nan
-
-
-def _commonest(language: Language, spell: Spelling) -> list[Record]:
-    messages, index = distinct_rows(language.messages - END)
-    counts = np.bincount(index, language.counts)
-    return [
-        {"message": spell((messages[row] + END).tolist()), "count": int(counts[row])}
-        for row in np.argsort(-counts, kind="stable")[:N_COMMONEST]
-    ]

@@ -3,8 +3,6 @@
 import base64
 import io
 from collections import defaultdict
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -12,23 +10,23 @@ from PIL import Image
 
 from compolab.explain import display
 from compolab.explain.agents import Agents
-from compolab.explain.dictionary import N_COMMONEST, Record, Spelling
+from compolab.explain.dictionary import N_COMMONEST, Record
 from compolab.explain.words import Word
 from compolab.files.runs import RunFolder
 from compolab.files.writing import write_bytes
-from compolab.language import Language
-from compolab.measure.corpus import END, Corpus
+from compolab.language import PAD
+from compolab.measure.options import Options
 
 PICTURES_PER_WORD = 12
 
-_spell = Spelling({})
-
 
 def write_page(
-    path: Path, corpus: Corpus, dictionary: Record, words: list[Word], agents: Agents | None
+    options: Options,
+    dictionary: Record,
+    words: list[Word],
+    run: RunFolder | None,
+    agents: Agents | None,
 ) -> None:
-    source = corpus.options.file
-    run = RunFolder(source) if corpus.is_ours and source.is_dir() else None
     pictures = agents.pictures() if agents else []
     galleries = _galleries([message for _, message in pictures], dictionary, words)
     shown = {index for indices in galleries.values() for index in indices}
@@ -36,9 +34,8 @@ def write_page(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
     )
     page = environment.get_template("page.html").render(
-        title="/".join(source.resolve().parts[-2:]) if run else source.name,
+        title="/".join(run.path.resolve().parts[-2:]) if run else options.file.name,
         dataset=run.config().get("dataset") if run else None,
-        notes=corpus.table.notes,
         dictionary=dictionary,
         display=display,
         rows=list(map(display.cells, dictionary["entries"])),
@@ -47,10 +44,10 @@ def write_page(
         captions=[_spell(message) for _, message in pictures],
         receiver=_receiver(agents) if agents and agents.can_answer else None,
         curves=_curves(run) if run else {},
-        history=_history(run) if run and run.status()["state"] == "finished" else None,
+        history=_history(run) if run else {},
     )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_bytes(path, page.encode(errors="replace"))
+    options.page.parent.mkdir(parents=True, exist_ok=True)
+    write_bytes(options.page, page.encode(errors="replace"))
 
 
 def _galleries(
@@ -60,7 +57,7 @@ def _galleries(
     galleries, senses = defaultdict(list), defaultdict(list)
     if messages and words:
         length = max(map(len, messages))
-        said = np.array([message + [END] * (length - len(message)) for message in messages])
+        said = np.array([message + [PAD] * (length - len(message)) for message in messages])
         for word, entry in zip(words, dictionary["entries"], strict=True):
             senses[word.piece, display.word_of(entry)].append(display.value_of(entry))
         for (piece, spelt), values in senses.items():
@@ -105,16 +102,15 @@ def _curves(run: RunFolder) -> dict[str, list[tuple[float, float]]]:
     return {name: points for name, points in curves.items() if points}
 
 
-def _history(run: RunFolder) -> dict[str, Any] | None:
-    """A row for each meaning, with its message at each epoch. Without meanings, for each rank."""
-    if len(history := run.history()) < 2:
-        return None
-    columns = {epoch: _messages_by_label(language) for epoch, language in history.items()}
-    return {"columns": columns, "last": columns[max(columns)]}
+def _history(run: RunFolder) -> dict[int, dict[str, str]]:
+    """At each epoch, the message for each meaning or, without meanings, of each rank."""
+    history = {}
+    for epoch, language in run.history().items() if run.status()["state"] == "finished" else ():
+        rows = range(len(language))
+        labels = [", ".join(language.meaning(row).values()) or f"rank {row + 1}" for row in rows]
+        history[epoch] = {labels[row]: _spell(language.symbols(row)) for row in rows}
+    return history if len(history) > 1 else {}
 
 
-def _messages_by_label(language: Language) -> dict[str, str]:
-    columns = list(language.columns().values())[: len(language.attributes)]
-    labels = [", ".join(values) for values in zip(*columns, strict=True)]
-    labels = labels or [f"rank {row + 1}" for row in range(len(language))]
-    return {label: _spell(language.symbols(row)) for row, label in enumerate(labels)}
+def _spell(message: list[int]) -> str:
+    return " ".join(map(str, message))

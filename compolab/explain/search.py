@@ -15,8 +15,7 @@ from scipy.sparse import csr_array
 from scipy.special import gammaln
 
 from compolab.explain.words import Piece, Word, compact
-from compolab.language import Language
-from compolab.measure.corpus import END
+from compolab.language import PAD, Language
 from compolab.metrics.counting import distinct_rows, renumber
 
 MAX_RUN = 6  # A longer word is found by growing a part of it.
@@ -35,7 +34,7 @@ class Candidate(NamedTuple):
 
 
 def find_words(language: Language) -> list[Word]:
-    """The words, by attribute and value. The language's messages are padded with END."""
+    """The words, by attribute and value. The language's messages are padded with PAD."""
     if not language.attributes:
         return []
     language = _thinned(language)
@@ -51,7 +50,7 @@ def find_words(language: Language) -> list[Word]:
             if weights @ candidate.piece.cells(messages).any(axis=1) < 0.9 * candidate.hits:
                 continue  # A better word has just taken its symbols.
             piece = _grown(candidate.piece, messages, weights, evidence)
-            left[rows] = np.where(piece.cells(messages), END, messages)
+            left[rows] = np.where(piece.cells(messages), PAD, messages)
             # Noise leaves parts of a word behind, and those are no synonyms.
             known = (word.piece for word in words if word[:2] == (attribute, value))
             if not any(map(piece.is_part_of, known)) and evidence.supports(piece, rows):
@@ -125,7 +124,7 @@ class Evidence:
 
     def _occurrences(self, messages: np.ndarray) -> Iterator[tuple[Any, ...]]:
         """For each length, at a position and then anywhere: rows, starts, and the pieces' ids."""
-        symbols = renumber(np.pad(messages, [(0, 0), (0, 1)], constant_values=END) - END)[1]
+        symbols = renumber(np.pad(messages, [(0, 0), (0, 1)], constant_values=PAD) - PAD)[1]
         rows, starts = np.nonzero(symbols)
         ids, width = np.zeros(len(rows), dtype=np.int64), messages.shape[1]
         for length in range(1, MAX_RUN + 1):
@@ -171,13 +170,13 @@ def _grown(piece: Piece, messages: np.ndarray, weights: np.ndarray, evidence: Ev
     """
     cells = piece.cells(messages)
     rows = np.flatnonzero(cells.any(axis=1))
-    framed = np.pad(messages, [(0, 0), (1, 1)], constant_values=END)
+    framed = np.pad(messages, [(0, 0), (1, 1)], constant_values=PAD)
     starts = cells[rows].argmax(axis=1) + 1
     for offset in (len(piece.symbols), -1):
         symbols, index = np.unique(framed[rows, starts + offset], return_inverse=True)
         shares = np.bincount(index, weights[rows]) / weights[rows].sum()
         symbol, kept = int(symbols[shares.argmax()]), shares.max()
-        if symbol == END or kept < MIN_KEPT:
+        if symbol == PAD or kept < MIN_KEPT:
             continue
         added = Piece((symbol,), None if piece.position is None else piece.position + offset)
         usual = evidence.weights @ added.cells(evidence.messages).any(axis=1) / evidence.n_cases

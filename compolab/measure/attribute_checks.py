@@ -10,8 +10,9 @@ from compolab.datasets.attribute_columns import joiner_of, non_attributes
 from compolab.datasets.attribute_values import as_number
 from compolab.datasets.world import World
 from compolab.errors import InputError
-from compolab.language import COUNT
-from compolab.measure.corpus import END, Corpus
+from compolab.language import COUNT, PAD, Language
+from compolab.measure.corpus import Corpus
+from compolab.measure.options import Options
 from compolab.measure.selection import where_not
 from compolab.metrics.counting import distinct_rows
 from compolab.metrics.inputs import decode_joined_one_hots
@@ -30,22 +31,43 @@ _OF_TRIAL = re.compile(
 )
 
 
-def check_attributes(corpus: Corpus, scaled: Collection[str], uses_distances: bool) -> None:
+def check_attributes(
+    corpus: Corpus, options: Options, scaled: Collection[str], uses_distances: bool
+) -> None:
     """`scaled` are the attributes that the user has called numeric or circular."""
-    if corpus.options.attributes is None:
-        _check_columns(corpus, scaled)
-    for name, values in corpus.language.attributes.items():
-        _check_values(corpus, name, tuple(values), name in scaled, uses_distances)
-    _check_one_language(corpus)
+    attributes = corpus.language.attributes
+    if options.attributes is None:
+        _check_columns(corpus.language, scaled)
+    for name, values in attributes.items():
+        joiner = joiner_of(values, alone=len(attributes) == 1)
+        if name in scaled:  # "10,90" is a number with a decimal comma, or a point.
+            parts = zip(*(value.split(",") for value in values), strict=False)
+            joiner = "," if sum(len({*part}) > 1 for part in parts) > 1 else None
+        if joiner is not None and options.attribute_separator is None:
+            options.refuse(
+                "joined",
+                f"values of {name!r}, such as {values[0]!r}, look like several attributes: to split"
+                f" them, use --attribute_separator={shlex.quote(joiner)}",
+            )
+        words = [value for value in values if as_number(value) is None]
+        lone_word = words if len(words) == 1 < len(values) - 1 else []
+        if missing := lone_word or sorted(MISSING & {*values} - {"None"}):
+            problem = f"{name!r} has the value {missing[0]!r}: to leave such rows out, use"
+            options.refuse("missing", f"{problem} {where_not(name, missing)}")
+        if uses_distances and name not in scaled and not words and _are_quantities(values):
+            options.refuse(
+                "categories",
+                f"values of {name!r}, such as {values[1]} and {values[2]}, count only as same or"
+                f" different: to use their distance, give --numeric {name} or --circular {name}",
+            )
+    if attributes:
+        _check_one_language(corpus, options)
 
 
-def _check_columns(corpus: Corpus, scaled: Collection[str]) -> None:
-    language = corpus.language
+def _check_columns(language: Language, scaled: Collection[str]) -> None:
     attributes = {name: tuple(values) for name, values in language.attributes.items()}
-    named = [name for name in attributes if _OF_LANGUAGE.fullmatch(name)]
-    by_name = named + [
-        name for name in attributes if _OF_TRIAL.fullmatch(name) and attributes.keys() != {name}
-    ]
+    named = list(filter(_OF_LANGUAGE.fullmatch, attributes))
+    by_name = named + list(filter(_OF_TRIAL.fullmatch, attributes if len(attributes) > 1 else ()))
     # A row that is counted twice is not the only one with its values.
     world = World("", attributes, language.meanings.repeat(language.counts.clip(max=2), axis=0))
     if problem := non_attributes(world, "--attributes", by_name, trusted=scaled):
@@ -59,61 +81,27 @@ def _check_columns(corpus: Corpus, scaled: Collection[str]) -> None:
         )
 
 
-def _check_values(
-    corpus: Corpus, name: str, values: tuple[str, ...], is_scaled: bool, uses_distances: bool
-) -> None:
-    options, alone = corpus.options, len(corpus.language.attributes) == 1
-    joiner = joiner_of(values, alone and not is_scaled)
-    if is_scaled:  # "10,90" is a number with a decimal comma, or a point.
-        parts = zip(*(value.split(",") for value in values), strict=False)
-        joiner = "," if sum(len({*part}) > 1 for part in parts) > 1 else None
-    if joiner is not None and options.attribute_separator is None:
-        options.refuse(
-            "joined",
-            f"values of {name!r}, such as {values[0]!r}, look like several attributes: to split"
-            f" them, use --attribute_separator={shlex.quote(joiner)}",
-        )
-    words = [value for value in values if as_number(value) is None]
-    lone_word = words if len(words) == 1 < len(values) - 1 else []
-    if missing := lone_word or sorted(MISSING & {*values} - {"None"}):
-        problem = f"{name!r} has the value {missing[0]!r}: to leave such rows out, use"
-        options.refuse("missing", f"{problem} {where_not(name, missing)}")
-    if uses_distances and not is_scaled and not words and _are_quantities(values):
-        options.refuse(
-            "categories",
-            f"values of {name!r}, such as {values[1]} and {values[2]}, count only as same or"
-            f" different: to use their distance, give --numeric {name} or --circular {name}",
-        )
-
-
-def _are_quantities(values: tuple[str, ...]) -> bool:
+def _are_quantities(values: Collection[str]) -> bool:
     """Whether numbers are too far apart, or too finely spaced, to be the ids of categories."""
     numbers = np.array([as_number(value) for value in values], dtype=float)
     return len(values) > 2 and bool((numbers % 1).any() or np.ptp(numbers) > 4 * len(numbers))
 
 
-def _check_one_language(corpus: Corpus) -> None:
+def _check_one_language(corpus: Corpus, options: Options) -> None:
     """Where one meaning has several messages, a column that was left out may be the reason."""
-    language, options = corpus.language, corpus.options
+    language, columns = corpus.language, corpus.table.columns
     used = {options.message_column, COUNT, *options.group_by, *(options.attributes or ())}
     used |= {name for column in language.attributes for name in (column, column.rpartition(".")[0])}
-    unused = [name for name in corpus.table.columns if name not in used]
-    unused = [name for name in unused if not _OF_TRIAL.fullmatch(name)]
-    if not language.attributes or not unused:
+    if not (unused := [n for n in columns if n not in used and not _OF_TRIAL.fullmatch(n)]):
         return
-    group = np.zeros(len(language), dtype=np.int64)
-    for index, rows in enumerate(corpus.groups.values()):
-        group[rows] = index
-    meaning = distinct_rows(np.c_[group, language.meanings])[1].tolist()
-    message = distinct_rows(language.messages - END)[1].tolist()
-    meanings = len({*meaning})
-    if len({*zip(meaning, message, strict=True)}) == meanings:
+    keys = [distinct_rows(language.meanings)[1].tolist(), *map(columns.get, options.group_by)]
+    meanings = len({*zip(*keys, strict=True)})
+    if len({*zip(distinct_rows(language.messages - PAD)[1], *keys, strict=True)}) == meanings:
         return
     for name in unused:
-        cells = corpus.table.columns[name]
-        split = len({*zip(meaning, cells, strict=True)}) / meanings
-        has_large_groups = split >= 1.5 and len({*cells}) <= len(cells) / 4
-        if has_large_groups or (split > 1 and _OF_LANGUAGE.fullmatch(name)):
+        values_per_meaning = len({*zip(columns[name], *keys, strict=True)}) / meanings
+        has_large_groups = values_per_meaning >= 1.5 and len({*columns[name]}) <= len(language) / 4
+        if has_large_groups or (values_per_meaning > 1 and _OF_LANGUAGE.fullmatch(name)):
             options.refuse(
                 "pooled",
                 f"one meaning has several messages, in rows that differ in {name!r}: score each"

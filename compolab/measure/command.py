@@ -2,21 +2,18 @@
 
 from collections.abc import Sequence
 
+from compolab.files.writing import strict_json
 from compolab.measure.options import parse
 
 
 def main(params: Sequence[str]) -> None:
     options, metrics = parse(params)
-    # Each import waits for its turn, so that --help, a bad flag or a bad file is answered at once.
-    from compolab.measure.report import make_report
+    # These load Rich and the readers, which --help needn't wait for.
+    from compolab.measure.display import print_csv, print_report
+    from compolab.measure.scores import make_report
 
     report = make_report(options, metrics)
-    from compolab.files.writing import strict_json
-    from compolab.measure.display import print_csv, print_report
-
     if options.json:
         print(strict_json(report))
-    elif options.csv:
-        print_csv(report)
     else:
-        print_report(report)
+        (print_csv if options.csv else print_report)(report)

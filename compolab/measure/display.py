@@ -6,7 +6,7 @@ from typing import Any
 
 from rich import box
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from compolab.errors import printable
@@ -15,41 +15,65 @@ from compolab.metrics.registry import METRICS
 
 Report = dict[str, Any]
 
-_HEADINGS = {"value": "value", "chance": "chance", "p_value": "p", "z": "z"}
-_SIZES = ("rows", "meanings", "messages")
-_METRICS_PER_TABLE = 3
-_LINE = 100
+_FIELDS = ["value", "chance", "p_value", "z"]
+_SIZES = ["rows", "meanings", "messages"]
 
 
 def print_report(report: Report) -> None:
+    """One language gets a row per metric. Groups get a table per metric, with a row per group."""
     _print_reading(report)
-    fields = list(_HEADINGS) if report["permutations"] else ["value"]
-    if "groups" in report:
-        _print_groups(report["groups"], fields)
+    fields, first = _FIELDS if report["permutations"] else ["value"], _groups(report)[0]
+
+    def numbers(group: Report, name: str) -> list[str]:
+        scores = map(group["metrics"][name].get, fields)
+        return ["n/a" if isnan(score) else f"{score:z.3f}" for score in scores]
+
+    if groups := report.get("groups"):
+        for name in first["metrics"]:
+            rows = [[*x["group"].values(), f"{x['rows']:,}", *numbers(x, name)] for x in groups]
+            print_table(first["group"], ["rows", _label(name), *fields[1:]], rows)
     else:
-        rows = [
-            [_label(name), *(_number(result[field]) for field in fields)]
-            for name, result in report["metrics"].items()
-        ]
-        print_table(["metric"], [_HEADINGS[field] for field in fields], rows)
-    _print_method(report)
+        print_table(["metric"], fields, [[_label(x), *numbers(first, x)] for x in first["metrics"]])
+    if any("topsim" in name for name in first["metrics"].keys() & METRICS.keys()):
+        options = report["topsim_options"]
+        parts = [options["correlation"].title(), f"{options['message_distance']} distance"]
+        parts += [f"{name} numeric" for name in options["numeric"]]
+        parts += [f"{name} circular ({turn:g})" for name, turn in options["circular"].items()]
+        print(printable(f"Topsim: {', '.join(parts)}."))
+    if report["permutations"]:
+        print(
+            f"Chance, p and Mantel's z come from {report['permutations']:,} permutations of the"
+            f" messages among the meanings, with seed {report['seed']}.\n"
+            "z is n/a where permuting changes nothing."
+        )
 
 
 def print_csv(report: Report) -> None:
-    groups = report.get("groups") or [{"group": {}, **report}]
-    fields = list(_HEADINGS) if report["permutations"] else ["value"]
-    scores = [(name, field) for name in groups[0]["metrics"] for field in fields]
-    ours = [*_SIZES, *(name if field == "value" else f"{name}_{field}" for name, field in scores)]
-    header = [printable(f"group_{name}" if name in ours else name) for name in groups[0]["group"]]
-    rows = [
-        [
-            *map(printable, group["group"].values()),
-            *(group[size] for size in _SIZES),
-            *(_csv_number(group["metrics"][name][field]) for name, field in scores),
-        ]
-        for group in groups
-    ]
-    print(spreadsheet_csv([header + ours, *rows]), end="")
+    fields, groups = _FIELDS if report["permutations"] else ["value"], _groups(report)
+    columns = [(name, field) for name in groups[0]["metrics"] for field in fields]
+    ours = _SIZES + [name if field == "value" else f"{name}_{field}" for name, field in columns]
+    rows = [[printable(f"group_{x}" if x in ours else x) for x in groups[0]["group"]] + ours]
+    for group in groups:
+        scores = [group["metrics"][name][field] for name, field in columns]
+        cells = ["" if isnan(score) else f"{score:.6g}" for score in scores]
+        rows.append([*map(printable, group["group"].values()), *(group[x] for x in _SIZES), *cells])
+    print(spreadsheet_csv(rows), end="")
+
+
+def print_table(
+    labels: Iterable[str], numbers: Iterable[str], rows: Iterable[Sequence[str]]
+) -> None:
+    # Names come from the user's file, so nothing is read as markup or as a terminal's controls.
+    columns = [Column(Text(printable(heading))) for heading in labels]
+    columns += [Column(heading, justify="right") for heading in numbers]
+    table = Table(*columns, box=box.SIMPLE_HEAD)
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    Console(width=10_000, highlight=False).print(table)  # So wide that no number is cut to fit.
+
+
+def _groups(report: Report) -> list[Report]:
+    return report.get("groups") or [{"group": {}, **report}]
 
 
 def _print_reading(report: Report) -> None:
@@ -67,75 +91,10 @@ def _print_reading(report: Report) -> None:
     for row in report["first_rows"]:
         meaning = ", ".join(f"{name}={value}" for name, value in row["meaning"].items())
         message = " ".join(map(repr, row["message"])) or "(empty)"
-        lines.append(f"  {_cut(meaning)} -> {_cut(message)}" if meaning else f"  {_cut(message)}")
+        parts = [text[:100] + "..." * (len(text) > 100) for text in (meaning, message) if text]
+        lines.append(f"  {' -> '.join(parts)}")
     print(*map(printable, lines), sep="\n")
 
 
-def _print_groups(groups: list[Report], fields: list[str]) -> None:
-    """Many metrics don't fit on one line, so they get several tables, with only value and z."""
-    names = list(groups[0]["metrics"])
-    if len(names) > 1:
-        fields = [field for field in fields if field in ("value", "z")]
-    for start in range(0, len(names), _METRICS_PER_TABLE):
-        columns = [
-            (n, field) for n in names[start : start + _METRICS_PER_TABLE] for field in fields
-        ]
-        rows = [
-            [
-                *group["group"].values(),
-                f"{group['rows']:,}",
-                *(_number(group["metrics"][name][field]) for name, field in columns),
-            ]
-            for group in groups
-        ]
-        headings = [name if field == "value" else _HEADINGS[field] for name, field in columns]
-        print_table(list(groups[0]["group"]), ["rows", *headings], rows)
-
-
-def _print_method(report: Report) -> None:
-    names = report.get("groups", [report])[0]["metrics"]
-    if any("topsim" in name for name in names.keys() & METRICS.keys()):
-        options = report["topsim_options"]
-        parts = [options["correlation"].title(), f"{options['message_distance']} distance"]
-        parts += [f"{name} numeric" for name in options["numeric"]]
-        parts += [f"{name} circular ({turn:g})" for name, turn in options["circular"].items()]
-        print(printable(f"Topsim: {', '.join(parts)}."))
-    if report["permutations"]:
-        print(
-            f"Chance, p and Mantel's z: {report['permutations']:,} permutations of the messages"
-            f" among the meanings, seed {report['seed']}.\n"
-            "z is n/a where permuting changes nothing."
-        )
-
-
-def print_table(
-    labels: Sequence[str], numbers: Sequence[str], rows: Iterable[Sequence[str]]
-) -> None:
-    # Names come from the user's file, so nothing is read as markup or as a terminal's controls.
-    table = Table(box=box.SIMPLE_HEAD)
-    for heading in labels:
-        table.add_column(Text(printable(heading)))
-    for heading in numbers:
-        table.add_column(heading, justify="right")
-    for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
-    # So wide that no number is ever cut to fit.
-    Console(width=10_000, highlight=False).print(table)
-
-
 def _label(name: str) -> str:
-    return (
-        f"{name} (lower is better)" if name in METRICS and METRICS[name].lower_is_better else name
-    )
-
-
-def _number(value: float) -> str:
-    return "n/a" if isnan(value) else f"{value:z.3f}"
-
-
-def _csv_number(value: float) -> str:
-    return "" if isnan(value) else f"{value:.6g}"
-
-
-def _cut(text: str) -> str:
-    return text if len(text) <= _LINE else f"{text[:_LINE]}..."
+    return name + " (lower is better)" * (name in METRICS and METRICS[name].lower_is_better)

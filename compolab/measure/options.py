@@ -1,139 +1,27 @@
-"""The flags of `compolab measure`."""
+"""The flags of `compolab measure`. `compolab explain` shares those that say how to read a file."""
 
-import argparse
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from math import inf
+from argparse import ArgumentTypeError, Namespace
+from collections.abc import Callable, Sequence
+from functools import partial
+from math import inf, nan
 from pathlib import Path
 from typing import Any, get_args
 
 from compolab.engine.meanings import Field
 from compolab.errors import InputError, Parser
 from compolab.language import MESSAGE
-from compolab.measure.selection import Condition, read_conditions
+from compolab.measure.selection import read_conditions
 from compolab.metrics.distances import MESSAGE_DISTANCES
 from compolab.metrics.registry import METRICS
 from compolab.metrics.summary import load_metrics
 from compolab.plugins import is_users, with_distinct_flags
 
-# ruff: noqa: RUF009 (`flag` makes a dataclass field)
-
-MAX_PERMUTATIONS = 100_000
 NO_EOS = "none"
 CHECKS = "empty missing spelling punctuation spaces vectors joined categories pooled rows labels"
-READING = (
-    "attributes attribute_separator message_column separator eos lowercase where group_by"
-    " no_header json_path batches meanings accept"
-)
-"""The flags that say how to read a file. `compolab explain` has them too."""
 
 
-def _names(text: str) -> list[str]:
-    return list(dict.fromkeys(filter(None, (name.strip().lower() for name in text.split(",")))))
-
-
-def _metric_names(text: str) -> list[str]:
-    names = filter(None, map(str.strip, text.split(",")))
-    return [name if is_users(name) else name.lower() for name in names]
-
-
-def _checks(text: str) -> list[str]:
-    if unknown := set(_names(text)) - set(CHECKS.split()):
-        raise ValueError(f"there is no check {min(unknown)!r}: choose from {CHECKS}")
-    return _names(text)
-
-
-def _periods(text: str) -> dict[str, float | None]:
-    periods = {}
-    for name, given, turn in (item.partition("=") for item in _names(text)):
-        periods[name.strip()] = period = float(turn) if given else None
-        if period is not None and not 0 < period < inf:
-            raise ValueError(f"a full turn of {name!r} must be more than 0")
-    return periods
-
-
-def _up_to(kind: type[float], most: float) -> Callable[[str], float]:
-    def read(text: str) -> float:
-        if not 0 <= (number := kind(text)) <= most:
-            raise ValueError("must be 0 or more" if most == inf else f"must be from 0 to {most:,}")
-        return number
-
-    return read
-
-
-def _switch(text: str) -> bool:
-    if text.lower() not in ("true", "false"):
-        raise ValueError(f"must be true or false, not {text!r}")
-    return text.lower() == "true"
-
-
-def _explained(read: Callable[[str], Any]) -> Callable[[str], Any]:
-    """Have argparse show the text of a `ValueError`."""
-
-    def explained(text: str) -> Any:
-        try:
-            return read(text)
-        except ValueError as error:
-            raise argparse.ArgumentTypeError(str(error)) from None
-
-    return explained
-
-
-def flag(default: Any, help: str, metavar: str = "", read: Any = str, **how: Any) -> Any:
-    """A field of `Options` that is a flag. With the default False, it takes no value."""
-    if default is False:
-        how["action"] = "store_true"
-    else:
-        how |= {"type": _explained(read), "metavar": metavar or None}
-    help += f" (default: {default})" if isinstance(default, str | float) else ""
-    return field(default_factory=lambda: default, metadata={"help": help, **how})
-
-
-@dataclass(frozen=True)
-class Options:
-    """Score the languages in a file."""
-
-    file: Path
-    json: bool = flag(False, "print JSON in place of the table")
-    csv: bool = flag(False, "print CSV, with a row per language")
-
-    attributes: Sequence[str] | None = flag(None, "the attribute columns", "A,B", _names)
-    attribute_separator: str | None = flag(None, "joins attributes in a cell: _ in red_cube", "X")
-    message_column: str = flag(MESSAGE, "the messages' column, key or array", "NAME", str.lower)
-    separator: str | None = flag(None, "stands between symbols; '' makes each letter one", "X")
-    eos: str | None = flag(None, f"cut messages at this symbol, or {NO_EOS}", "SYMBOL")
-    lowercase: bool = flag(False, "read messages in lower case")
-    where: Sequence[Condition] = flag(
-        (), "keep rows such as phase=say, 'round>=2'", "TEST", read_conditions, action="extend"
-    )
-    group_by: Sequence[str] = flag((), "score a language per value of these", "A,B", _names)
-    no_header: bool = flag(False, "each line is a message, or a row with --message_column N")
-    json_path: str | None = flag(None, "where records are, as in '{chain}/lexicon/{item}'", "PATH")
-    batches: bool = flag(False, "each JSON record has lists with an item per row")
-    meanings: Field | None = flag(None, "in EGG's interactions", choices=get_args(Field))
-    accept: Sequence[str] = flag(
-        (), "score the file although this check refuses it", "CHECK", _checks, action="extend"
-    )
-
-    metric: Sequence[str] = flag(
-        (), f"module:name, or any of {', '.join(METRICS)}", "A,B", _metric_names, action="extend"
-    )
-    embeddings: str | None = flag(
-        None, "continuous meanings: an npy file, an npz's array, or EGG's sender_input", "NAME"
-    )
-    numeric: Sequence[str] = flag((), "topsim uses their difference ÷ their range", "A,B", _names)
-    circular: Mapping[str, float | None] = flag(
-        {}, "topsim uses their angle ÷ half a turn (default turn: 360)", "A,B=TURN", _periods
-    )
-    correlation: str = flag("spearman", "for topsim", choices=("spearman", "pearson"))
-    message_distance: str = flag("edit", "for topsim", choices=MESSAGE_DISTANCES)
-    segment_threshold: float = flag(
-        0.0, "the rise in branching entropy that ends a segment", "BITS", _up_to(float, inf)
-    )
-    permutations: int | None = flag(
-        None, "for chance levels (default: 199, or 19 if slow)", "N", _up_to(int, MAX_PERMUTATIONS)
-    )
-    seed: int = flag(0, "for the permutations (default: 0)", "N", _up_to(int, inf))
+class Options(Namespace):
+    """The value of each flag, under its name."""
 
     def refuse(self, check: str, problem: str) -> None:
         """Stop at a reading that may be wrong, unless `--accept` names this check."""
@@ -141,31 +29,93 @@ class Options:
             raise InputError(f"{problem}; if it is right as it is, add --accept {check}")
 
 
-def parse(params: Sequence[str]) -> tuple[Options, dict[str, Callable[..., float]]]:
-    """The options, and the metrics that `--metric` names, with their own flags filled in."""
-    declared = {each.name: each.metadata for each in fields(Options)}
-    early = Parser(add_help=False)
-    early.add_argument("--metric", "--metrics", default=[], **declared["metric"])
-    names = early.parse_known_args(params)[0].metric
-    plugins = with_distinct_flags(load_metrics(names), {*declared, "metrics", "help"})
-
-    parser = Parser(
-        prog="compolab measure",
-        usage="compolab measure FILE [options]",
-        description=Options.__doc__,
-        argument_default=argparse.SUPPRESS,
-        parents=[early],
-    )
+def file_parser(command: str, description: str, parents: Sequence[Parser] = ()) -> Parser:
+    """The parser of a command that reads languages from a file."""
+    usage = "%(prog)s FILE [options]"
+    parser = Parser(prog=command, usage=usage, description=description, parents=parents)
     kinds = "a run's folder; a table, JSON or npz file; or an interaction saved by EGG"
     parser.add_argument("file", type=Path, metavar="FILE", help=kinds)
-    formats = parser.add_mutually_exclusive_group()
-    for name in (name for name in declared if name not in ("file", "metric")):
-        (formats if name in ("json", "csv") else parser).add_argument(f"--{name}", **declared[name])
+    add = parser.add_argument_group("how to read the file").add_argument
+    names = partial(add, type=_names, metavar="A,B")
+    repeatable = partial(add, action="extend", default=[])
+    names("--attributes", help="the attribute columns")
+    names("--group_by", default=[], help="one language for each combination of these columns")
+    repeatable("--where", type=read_conditions, metavar="TEST", help="such as phase=say, round>=2")
+    add("--attribute_separator", metavar="X", help="joins attributes in a cell, as _ in red_cube")
+    add("--message_column", type=str.lower, default=MESSAGE, metavar="NAME", help="or key or array")
+    add("--separator", metavar="X", help="stands between symbols; '' makes each letter a symbol")
+    add("--eos", metavar="SYMBOL", help=f"cut messages before this symbol, or {NO_EOS}")
+    add("--lowercase", action="store_true", help="read messages in lower case")
+    add("--no_header", action="store_true", help="a message per line, or give --message_column N")
+    add("--json_path", metavar="PATH", help="where the records are, as in '{chain}/lexicon/{item}'")
+    add("--batches", action="store_true", help="each JSON record has lists with an item per row")
+    add("--meanings", choices=get_args(Field), help="the field that holds them in an interaction")
+    repeatable("--accept", type=_checks, metavar="CHECK", help="skip a check that refused the file")
+    return parser
+
+
+def parse(params: Sequence[str]) -> tuple[Options, dict[str, Callable[..., float]]]:
+    """The options, and the metrics that `--metric` names, with their own flags filled in."""
+    early = Parser(add_help=False)  # The metrics add flags, so they are read first.
+    ours = f"module:name, or any of {', '.join(METRICS)}"
+    early.add_argument("--metric", "--metrics", action="append", default=[], help=ours)
+    parser = file_parser("compolab measure", "Score the languages in a file.", [early])
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--json", action="store_true", help="print JSON in place of the table")
+    add("--csv", action="store_true", help="print CSV, with a row per language")
+    add = parser.add_argument_group("how to score it").add_argument
+    add("--embeddings", metavar="NAME", help="an npy file, an npz's array, or EGG's sender_input")
+    add("--numeric", type=_names, default=[], metavar="A,B", help="attributes that are quantities")
+    add("--circular", type=_turns, default={}, metavar="A,B=TURN", help="angles; a turn is 360")
+    add("--correlation", choices=("spearman", "pearson"), default="spearman", help="for topsim")
+    add("--message_distance", choices=MESSAGE_DISTANCES, default="edit", help="for topsim")
+    add("--segment_threshold", type=_number, default=0.0, metavar="BITS", help="for segment_topsim")
+    count = partial(_number, kind=int, most=100_000)
+    add("--permutations", type=count, metavar="N", help="for chance levels (default: 199 or 19)")
+    add("--seed", type=partial(_number, kind=int), default=0, help="of the permutations")
+
+    names = map(str.strip, ",".join(early.parse_known_args(params)[0].metric).split(","))
+    plugins = load_metrics(name if is_users(name) else name.lower() for name in names if name)
+    plugins = with_distinct_flags(plugins, {*vars(parser.parse_args(["FILE"])), "metrics", "help"})
     for plugin in plugins:
         for name, (_, default, kind) in plugin.flags.items():
-            how: Any = {"type": _explained(_switch), "nargs": "?", "const": True}
-            help = f"for {plugin.name} (default: {default})".replace("%", "%%")
-            parser.add_argument(f"--{name}", help=help, **(how if kind is bool else {"type": kind}))
-    given = vars(parser.parse_args(params))
-    options = Options(**{name: given[name] for name in declared if name in given})
-    return options, {plugin.name: plugin.bound(given) for plugin in plugins}
+            how: Any = {"type": _switch, "nargs": "?", "const": True} if kind is bool else {}
+            help = f"for {plugin.name} (default: %(default)s)"
+            add(f"--{name}", default=default, help=help, **(how or {"type": kind}))
+    options = parser.parse_args(params, Options())
+    return options, {plugin.name: plugin.bound(vars(options)) for plugin in plugins}
+
+
+def _names(text: str) -> list[str]:
+    return list(dict.fromkeys(filter(None, (name.strip().lower() for name in text.split(",")))))
+
+
+def _checks(text: str) -> list[str]:
+    if unknown := set(_names(text)) - set(CHECKS.split()):
+        raise ArgumentTypeError(f"there is no check {min(unknown)!r}: choose from {CHECKS}")
+    return _names(text)
+
+
+def _turns(text: str) -> dict[str, float | None]:
+    items = (item.partition("=") for item in _names(text))
+    turns = {name.strip(): _number(turn) if given else None for name, given, turn in items}
+    if {0, inf} & {*turns.values()}:
+        raise ArgumentTypeError("a full turn must be more than 0, and finite")
+    return turns
+
+
+def _number(text: str, kind: type[float] = float, most: float = inf) -> float:
+    try:
+        number = kind(text)
+    except ValueError:
+        number = nan
+    if not 0 <= number <= most:
+        limits = "0 or more" if most == inf else f"from 0 to {most:,}"
+        raise ArgumentTypeError(f"must be a{' whole' * (kind is int)} number, {limits}")
+    return number
+
+
+def _switch(text: str) -> bool:
+    if text.lower() not in ("true", "false"):
+        raise ArgumentTypeError(f"must be true or false, not {text!r}")
+    return text.lower() == "true"

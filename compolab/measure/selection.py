@@ -3,6 +3,7 @@
 import operator
 import re
 import shlex
+from argparse import ArgumentTypeError
 from collections.abc import Sequence
 from decimal import Decimal
 from itertools import islice
@@ -13,9 +14,7 @@ import numpy as np
 from compolab.datasets.attribute_values import as_number, encode_attributes, numbers_in
 from compolab.errors import InputError
 from compolab.metrics.counting import distinct_rows
-from compolab.tables import Table
-
-MAX_GROUPS = 100_000
+from compolab.tables import Table, check_limit
 
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _CONDITION = re.compile(r"([^=<>!]+)(!=|[<>]=?|==?)(.*)", re.DOTALL)
@@ -39,12 +38,11 @@ def read_conditions(text: str) -> list[Condition]:
     conditions = []
     for part in _BETWEEN_CONDITIONS.split(text):
         if not (match := _CONDITION.fullmatch(part)):
-            raise InputError(f"{part!r} is not a test such as phase=say, word!= or round>=2")
+            raise ArgumentTypeError(f"{part!r} is not a test such as phase=say, word!= or round>=2")
         column, sign, values = match[1].strip().lower(), match[2].replace("==", "="), match[3]
         if sign in _ORDERS and ("," in values or as_number(values.strip()) is None):
-            raise InputError(f"in {part!r}, {sign} needs one number, such as 2.5")
-        parts = [values] if sign in _ORDERS else values.split(",")
-        conditions.append(Condition(column, sign, tuple(value.strip() for value in parts)))
+            raise ArgumentTypeError(f"in {part!r}, {sign} needs one number, such as 2.5")
+        conditions.append(Condition(column, sign, tuple(map(str.strip, values.split(",")))))
     return conditions
 
 
@@ -70,16 +68,10 @@ def group_rows(table: Table, names: Sequence[str]) -> dict[tuple[str, ...], np.n
     """Each group's row numbers, in the order of the groups' values."""
     if not names:
         return {(): np.arange(len(table.lines))}
-    world = encode_attributes(table, names)
-    keys, index = distinct_rows(world.meanings)
-    if len(keys) > MAX_GROUPS:
-        raise InputError(f"{table.path} has {len(keys):,} groups, and the limit is {MAX_GROUPS:,}")
+    keys, index = distinct_rows(encode_attributes(table, names).meanings)
+    check_limit(table.path, len(keys), 100_000, "groups")
     members = np.split(index.argsort(kind="stable"), np.bincount(index).cumsum()[:-1])
-    values = world.attributes.values()
-    return {
-        tuple(map(operator.getitem, values, key)): group
-        for key, group in zip(keys.tolist(), members, strict=True)
-    }
+    return {tuple(table.columns[name][rows[0]] for name in names): rows for rows in members}
 
 
 def _passing(table: Table, condition: Condition) -> set[str]:

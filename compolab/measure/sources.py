@@ -1,4 +1,4 @@
-"""Choosing the reader for a path."""
+"""Choosing the reader for a file, and checking what it has read."""
 
 import re
 from collections.abc import Collection
@@ -6,14 +6,14 @@ from pathlib import Path
 
 from compolab.errors import InputError
 from compolab.files import runs
-from compolab.language import Language
-from compolab.measure.arrays import read_npz
+from compolab.language import MESSAGE, Language
+from compolab.measure.arrays import MAX_ARCHIVE_BYTES, read_npz
 from compolab.measure.attribute_checks import check_attributes
-from compolab.measure.corpus import MAX_ARCHIVE_BYTES, Corpus
-from compolab.measure.encoding import encode
+from compolab.measure.corpus import Corpus, encode
 from compolab.measure.json_files import read_json
 from compolab.measure.message_checks import check_messages
 from compolab.measure.options import Options
+from compolab.measure.structure_checks import check_structure
 from compolab.measure.text_files import read_text_file
 from compolab.tables import Table, check_size
 
@@ -31,14 +31,13 @@ def run_of(path: Path) -> runs.RunFolder | None:
     return run if is_ours and run.started else None
 
 
-def read_corpus(path: Path, options: Options) -> Corpus:
-    if run := run_of(path):
-        config, state = run.config(), run.status()["state"]
+def read_corpus(options: Options) -> Corpus:
+    path, run = options.file, run_of(options.file)
+    config, state = (run.config(), run.status()["state"]) if run else ({}, None)
     if path.is_dir():
         if run:
             run.refuse_population()
-        path = path / runs.LANGUAGE
-        if not path.is_file():
+        if not (path := path / runs.LANGUAGE).is_file():
             why = f"the run is {state}" if run else "give a file or a run's folder"
             raise InputError(f"{path.parent} has no {runs.LANGUAGE}: {why}")
     check_size(path, MAX_ARCHIVE_BYTES)
@@ -46,7 +45,9 @@ def read_corpus(path: Path, options: Options) -> Corpus:
         raise InputError(f"{path} is a workbook: save its sheet as CSV")
     if path.suffix.lower() in {".gz", ".bz2", ".xz", ".zst"}:
         raise InputError(f"{path} is compressed: unpack it first")
-    reader = _READERS.get(path.suffix.lower()) or (None if _is_binary(path) else read_text_file)
+    with path.open("rb") as file:  # EGG's interactions have no suffix, and logs have any.
+        fallback = None if b"\0" in file.read(1024) else read_text_file
+    reader = _READERS.get(path.suffix.lower(), fallback)
     for flag, fits, kind in (
         ("meanings", reader is None, "EGG's interactions"),
         ("no_header", reader is read_text_file, "text files"),
@@ -55,41 +56,35 @@ def read_corpus(path: Path, options: Options) -> Corpus:
         ("message_column", reader is not None, "text, JSON and npz files"),
         ("separator", reader is not None, "text, JSON and npz files"),
     ):
-        if not fits and getattr(options, flag) != getattr(Options(path), flag):
-            raise InputError(f"--{flag} is only for {kind}: drop it")
-    if run:
-        if state == "finished":
-            run.language_file(path.name)  # Refuses a file that was cut short.
-        language = None
-        if "attributes" in config:
-            language = Language.read(path, config["attributes"], config.get("eos"))
-            columns = {name.lower(): cells for name, cells in language.columns().items()}
-            table = Table(path, columns, list(range(1, len(language) + 1)), "row")
-        else:  # A swept game of another project wrote the file itself.
-            table = read_text_file(path, options)
-        if state != "finished":
-            table.notes.append(f"the run is {state}, so this language is from an earlier epoch")
-        return encode(table, options, config.get("eos"), of_run=language)
-    if reader:
-        return encode(reader(path, options), options)
-    from compolab.measure.egg_files import read_interaction  # It needs torch.
+        if not fits and getattr(options, flag) not in (None, False, MESSAGE):
+            raise InputError(f"--{flag} is only for {kind}: leave it out")
+    if reader is None:
+        from compolab.measure.egg_files import read_interaction  # It needs torch.
 
-    return read_interaction(path, options)
+        return read_interaction(path, options)
+
+    if run and state == "finished":
+        run.language_file(path.name)  # Refuses a file that was cut short.
+    if "attributes" in config:  # In a sweep of another project's game, the game wrote the file.
+        language = Language.read(path, config["attributes"], config.get("eos"))
+        columns = {name.lower(): cells for name, cells in language.columns().items()}
+        table = Table(path, columns, list(range(1, len(language) + 1)), "row")
+        known = {name.lower(): values for name, values in language.attributes.items()}
+    else:
+        table, known = reader(path, options), None
+    if run and state != "finished":
+        table.notes.append(f"the run is {state}, so this language is from an earlier epoch")
+    return encode(table, options, config.get("eos"), known)
 
 
 def check_corpus(
-    corpus: Corpus, scaled: Collection[str] = (), uses_distances: bool = False
+    corpus: Corpus, options: Options, scaled: Collection[str] = (), uses_distances: bool = False
 ) -> None:
     """Refuse a file that looks misread. `scaled` are its numeric and circular attributes."""
     if not corpus.is_ours:
         try:
-            check_messages(corpus)
-            check_attributes(corpus, scaled, uses_distances)
+            check_messages(corpus, options)
+            check_attributes(corpus, options, scaled, uses_distances)
+            check_structure(corpus, options)
         except InputError as error:
-            raise InputError(f"{corpus.options.file}: {error}") from None
-
-
-def _is_binary(path: Path) -> bool:
-    """Experiments' logs have any name, and EGG's interactions have no suffix."""
-    with path.open("rb") as file:
-        return b"\0" in file.read(1024)
+            raise InputError(f"{options.file}: {error}") from None

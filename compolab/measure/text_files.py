@@ -8,7 +8,15 @@ from compolab import sequences
 from compolab.errors import InputError
 from compolab.language import MESSAGE, unescape
 from compolab.measure.options import Options
-from compolab.tables import NoHeaderError, Table, check_rows, read_headerless, read_table, read_text
+from compolab.tables import (
+    MAX_ROWS,
+    NoHeaderError,
+    Table,
+    check_limit,
+    read_headerless,
+    read_table,
+    read_text,
+)
 
 _NUMBERS = re.compile(r"(-?\d[-+.,\de ]*)?")
 
@@ -46,7 +54,7 @@ def _read(path: Path, options: Options) -> Table:
 def _read_lines(path: Path, options: Options) -> Table:
     texts = [text.strip() for text in read_text(path).split("\n")]
     lines = [line for line, text in enumerate(texts, start=1) if text]
-    check_rows(path, len(lines))
+    check_limit(path, len(lines), MAX_ROWS, "rows")
     if not lines:
         raise InputError(f"{path} is empty")
     if "\t" in texts[lines[0] - 1] and options.separator != "\t":

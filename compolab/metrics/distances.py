@@ -47,6 +47,10 @@ class Distance:
     levels: np.ndarray
     """Every distance that can occur."""
 
+    def table(self) -> np.ndarray:
+        """The distance of every item from every other."""
+        return self.levels[self.compare(self.items, self.items)]
+
     def take(self, index: np.ndarray) -> Self:
         # Column-major, because Hamming distance reads a position of all items at a time.
         return replace(self, items=np.asfortranarray(self.items[index]))

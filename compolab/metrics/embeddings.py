@@ -1,6 +1,5 @@
 """Metrics for continuous meanings: a vector of numbers for each object, and no attributes."""
 
-from collections.abc import Iterable
 from math import nan
 from typing import Any
 
@@ -8,8 +7,9 @@ import numpy as np
 
 from compolab.errors import InputError
 from compolab.metrics.distances import DistanceFunction, between_messages
-from compolab.metrics.inputs import as_array, check_count, read_messages
+from compolab.metrics.inputs import as_array, check_count
 from compolab.metrics.tally import Tally, orders
+from compolab.metrics.topographic import is_ranked
 
 EMBEDDING_TOPSIM = "embedding_topsim"
 MAX_ROWS = 1000
@@ -51,53 +51,38 @@ def embedding_topsim(
     0.866
     """
     options = message_distance, correlation, max_rows
-    return embedding_topsims(embeddings, messages, eos, *options, seed=seed)[0]
+    return embedding_topsims(embeddings, messages, eos, 0, seed, *options)[0]
 
 
 def embedding_topsims(
     embeddings: Any,
     messages: Any,
     eos: int | None,
-    message_distance: str | DistanceFunction = "edit",
-    correlation: str = "spearman",
+    permutations: int,
+    seed: int,
+    message_distance: str | DistanceFunction,
+    correlation: str,
     max_rows: int = MAX_ROWS,
-    *,
-    permutations: int = 0,
-    seed: int = 0,
 ) -> list[float]:
     """The language's own score, and then its scores under random permutations of the rows."""
-    if correlation not in ("spearman", "pearson"):
-        raise InputError(f"correlation must be 'spearman' or 'pearson', not {correlation!r}")
-    vectors, count = read_embeddings(embeddings), len(read_messages(messages, eos)[0])
-    if len(vectors) != count:
-        raise InputError(f"{len(vectors)} embeddings but {count} messages: pass one per row")
-    language = Tally.read(np.arange(count), messages, eos)  # Its rows stay in their order.
-    rows = np.random.default_rng(seed).permutation(count)[: check_count("max_rows", max_rows, 2)]
-    distance = between_messages(language, message_distance).take(language.message_index[rows])
-
-    units = vectors[rows].astype(float)
-    units /= np.linalg.norm(units, axis=1, keepdims=True).clip(min=1e-300)
-    # Rounding error must not split the ties between equal embeddings.
-    between_objects = (1 - units @ units.T).round(12)
-    between_words = distance.levels[distance.compare(distance.items, distance.items)]
-    shuffles = orders(len(rows), permutations, seed)
-    return _correlations(between_objects, between_words, shuffles, correlation == "spearman")
-
-
-def _correlations(
-    x: np.ndarray, y: np.ndarray, shuffles: Iterable[np.ndarray], ranked: bool
-) -> list[float]:
-    """For (N, N) distances: their correlation over all pairs, with x's items in each order."""
     from scipy.spatial.distance import squareform
     from scipy.stats import rankdata
 
-    sides = []
-    for table in (x, y):
+    vectors, language = read_embeddings(embeddings), Tally.of_messages(messages, eos)
+    if len(vectors) != (count := len(language.counts)):
+        raise InputError(f"{len(vectors)} embeddings but {count} messages: pass one per row")
+    rows = np.random.default_rng(seed).permutation(count)[: check_count("max_rows", max_rows, 2)]
+    distance = between_messages(language, message_distance).take(language.message_index[rows])
+    units = vectors[rows].astype(float)
+    units /= np.linalg.norm(units, axis=1, keepdims=True).clip(min=1e-300)
+    ranked, sides = is_ranked(correlation), []
+    # Rounding error must not split the ties between equal embeddings.
+    for table in ((1 - units @ units.T).round(12), distance.table()):
         pairs = squareform(table, checks=False)
         if not len(pairs) or np.ptp(pairs) == 0:
             return [nan]
         pairs = rankdata(pairs) if ranked else pairs
         centred = pairs - pairs.mean()
         sides.append(squareform(centred / np.linalg.norm(centred)))
-    x, y = sides
+    (x, y), shuffles = sides, orders(len(rows), permutations, seed)
     return [float(np.clip(np.vdot(x[order][:, order], y) / 2, -1, 1)) for order in shuffles]

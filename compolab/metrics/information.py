@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 
 from compolab.metrics.counting import tally
-from compolab.metrics.tally import Tally, metric
+from compolab.metrics.tally import Tally, message_metric, metric
 
 
-def message_entropy(messages: Any, eos: int | None = None) -> float:
+@message_metric
+def message_entropy(language: Tally) -> float:
     """H(message), in bits.
 
     >>> message_entropy([[1, 0, 4], [1, 0, 5], [2, 2, 0], [2, 2, 0]], eos=0)
     1.0
     """
-    return message_entropy_of(Tally.of_messages(messages, eos))
+    return entropy(language.message_index, language.counts)
 
 
 @metric
@@ -25,7 +26,7 @@ def mutual_information(language: Tally) -> float:
     >>> mutual_information([0, 1, 2, 3], [7, 7, 8, 8])
     1.0
     """
-    return _information(language)
+    return _information(language)[0]
 
 
 @metric
@@ -42,8 +43,8 @@ def adjusted_mutual_information(language: Tally) -> float:
         np.bincount(language.meaning_index, language.counts),
         np.bincount(language.message_index, language.counts),
     )
-    best = _summed_entropies(language) / 2
-    return min((_information(language) - expected) / (best - expected), 1.0)
+    information, best = _information(language)
+    return min((information - expected) / (best - expected), 1.0)
 
 
 def entropy(keys: np.ndarray, counts: np.ndarray) -> float:
@@ -55,17 +56,11 @@ def entropy(keys: np.ndarray, counts: np.ndarray) -> float:
     return abs(float(shares @ np.log2(shares)))
 
 
-def message_entropy_of(language: Tally) -> float:
-    return entropy(language.message_index, language.counts)
-
-
-def _information(language: Tally) -> float:
-    joint = entropy(np.arange(len(language.counts)), language.counts)
-    return max(_summed_entropies(language) - joint, 0.0)
-
-
-def _summed_entropies(language: Tally) -> float:
-    return entropy(language.meaning_index, language.counts) + message_entropy_of(language)
+def _information(language: Tally) -> tuple[float, float]:
+    """I(meaning; message), and the mean of the two entropies."""
+    keys = language.meaning_index, language.message_index, np.arange(len(language.counts))
+    meanings, messages, joint = (entropy(each, language.counts) for each in keys)
+    return max(meanings + messages - joint, 0.0), (meanings + messages) / 2
 
 
 def _expected_information(row_sums: np.ndarray, column_sums: np.ndarray) -> float:

@@ -2,33 +2,36 @@
 
 from collections.abc import Iterator
 from math import nan
-from typing import Any
 
 import numpy as np
 
 from compolab.metrics.information import entropy
-from compolab.metrics.tally import Tally
+from compolab.metrics.tally import Tally, message_metric, metric
 
 
-def mean_length(messages: Any, eos: int | None = None) -> float:
+@message_metric
+def mean_length(language: Tally) -> float:
     """The mean number of symbols before a message's end.
 
     >>> mean_length([[1, 0, 4], [2, 2, 0]], eos=0)
     1.5
     """
-    return mean_length_of(Tally.of_messages(messages, eos))
+    lengths, counts = language.lengths[language.message_index], language.counts
+    return float(counts @ lengths / counts.sum()) if len(counts) else nan
 
 
-def length_entropy(messages: Any, eos: int | None = None) -> float:
+@message_metric
+def length_entropy(language: Tally) -> float:
     """H(length), in bits.
 
     >>> length_entropy([[1], [2], [1, 1], [1, 2]])
     1.0
     """
-    return length_entropy_of(Tally.of_messages(messages, eos))
+    return entropy(language.lengths[language.message_index], language.counts)
 
 
-def relative_length(meanings: Any, messages: Any, eos: int | None = None) -> float:
+@metric
+def relative_length(language: Tally) -> float:
     """Mean length ÷ what it would be with the messages shuffled among the meanings.
 
     It is below 1 when frequent meanings have short messages: Zipf's law of abbreviation.
@@ -36,17 +39,7 @@ def relative_length(meanings: Any, messages: Any, eos: int | None = None) -> flo
     >>> relative_length([0, 0, 0, 1], [[5], [5], [5], [6, 7, 8]])
     0.75
     """
-    language = Tally.read(meanings, messages, eos)
-    return relative_lengths(language, language.permutations(0, seed=0))[0]
-
-
-def mean_length_of(language: Tally) -> float:
-    lengths, counts = language.lengths[language.message_index], language.counts
-    return float(counts @ lengths / counts.sum()) if len(counts) else nan
-
-
-def length_entropy_of(language: Tally) -> float:
-    return entropy(language.lengths[language.message_index], language.counts)
+    return relative_lengths(language, language.permutations())[0]
 
 
 def relative_lengths(language: Tally, permutations: Iterator[np.ndarray]) -> list[float]:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from compolab.errors import InputError
 from compolab.metrics import concepts, disentanglement, information, length, segmentation, variation
 from compolab.metrics.tally import Tally
 from compolab.metrics.topographic import topsim, topsims
@@ -48,12 +47,9 @@ def _each(function: Callable[..., float], **traits: Any) -> Metric:
     return Metric(function, scores, **traits)
 
 
-def _once(
-    function: Callable[..., float], of_messages: Callable[..., float] | None = None
-) -> Metric:
-    """A metric that no permutation changes. One `of_messages` alone needs no meanings."""
-    score = of_messages or unwrap(function)
-    return Metric(function, lambda tally, _: [score(tally)] * 2, needs_meanings=not of_messages)
+def _once(function: Callable[..., float], **traits: Any) -> Metric:
+    """A metric that no permutation changes."""
+    return Metric(function, lambda tally, _: [unwrap(function)(tally)] * 2, **traits)
 
 
 METRICS = {
@@ -63,7 +59,7 @@ METRICS = {
     "bosdis": _each(disentanglement.bosdis),
     "conflict_count": _each(concepts.conflict_count, lower_is_better=True, on_commonest=True),
     "context_independence": _each(concepts.context_independence),
-    "entropy": _once(information.message_entropy, information.message_entropy_of),
+    "entropy": _once(information.message_entropy, needs_meanings=False),
     "mutual_information": _once(information.mutual_information),
     "adjusted_mutual_information": _once(information.adjusted_mutual_information),
     "concept_best_matching": _each(concepts.concept_best_matching),
@@ -73,18 +69,12 @@ METRICS = {
     "word_order_freedom": _each(variation.word_order_freedom, lower_is_better=True),
     "entanglement": _each(variation.entanglement, lower_is_better=True),
     "segment_topsim": Metric(segmentation.segment_topsim, segmentation.segment_topsims),
-    "mean_length": _once(length.mean_length, length.mean_length_of),
-    "length_entropy": _once(length.length_entropy, length.length_entropy_of),
+    "mean_length": _once(length.mean_length, needs_meanings=False),
+    "length_entropy": _once(length.length_entropy, needs_meanings=False),
     "relative_length": Metric(
         length.relative_length, length.relative_lengths, lower_is_better=True
     ),
 }
-
-
-def by_name(name: str) -> Metric:
-    if name not in METRICS:
-        raise InputError(f"there is no metric {name!r}: choose from {', '.join(METRICS)}")
-    return METRICS[name]
 
 
 def by_function(function: Callable[..., float]) -> Metric | None:

@@ -10,7 +10,6 @@ import numpy as np
 
 from compolab.errors import InputError
 from compolab.metrics.counting import renumber
-from compolab.metrics.inputs import read_messages
 from compolab.metrics.tally import END, Tally
 from compolab.metrics.topographic import topsims
 
@@ -26,9 +25,7 @@ def segment(
     >>> segment([[1, 2, 5, 6], [1, 2, 7, 8], [3, 4, 5, 6], [3, 4, 7, 8]])[0]
     [(1, 2), (5, 6)]
     """
-    rows = len(read_messages(messages, eos)[0])
-    # With a meaning of its own for each row, the language keeps the rows and their order.
-    language = Tally.read(np.arange(rows), messages, eos)
+    language = Tally.of_messages(messages, eos)
     ids = [END, *language.symbols.tolist()]
     distinct = [
         [tuple(ids[code] for code in part) for part in parts]
@@ -47,7 +44,7 @@ def segment_topsim(
     1.0
     """
     language = Tally.read(meanings, messages, eos)
-    return segment_topsims(language, language.permutations(0, seed=0), threshold, **options)[0]
+    return segment_topsims(language, language.permutations(), threshold, **options)[0]
 
 
 def segment_topsims(

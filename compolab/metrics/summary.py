@@ -12,7 +12,7 @@ from compolab.metrics import registry
 from compolab.metrics.distances import between_meanings, between_messages, edit_is_hamming
 from compolab.metrics.embeddings import EMBEDDING_TOPSIM, embedding_topsim, read_embeddings
 from compolab.metrics.inputs import Messages, as_array, read_meanings, read_messages
-from compolab.metrics.pairs import count_pairs
+from compolab.metrics.pairs import correlate_counted
 from compolab.metrics.tally import Tally
 from compolab.plugins import Plugin, is_users, load_plugin
 
@@ -55,8 +55,11 @@ def choose_metrics(choice: Choice) -> Chosen:
             raise InputError(f"the log already has {name!r}: give that metric another name")
         if callable(metric):
             chosen[name] = registry.by_function(metric) or metric
+        elif metric in registry.METRICS:
+            chosen[name] = registry.METRICS[metric]
         else:
-            chosen[name] = registry.by_name(metric)
+            names = ", ".join(registry.METRICS)
+            raise InputError(f"there is no metric {metric!r}: choose from {names}")
     return chosen
 
 
@@ -110,13 +113,10 @@ def _both_topsims(language: Tally, metrics: Chosen) -> dict[str, float]:
     if any(metrics.get(name) is not registry.METRICS[name] for name in names):
         return {}
     kinds = ["hamming"] if edit_is_hamming(language) else ["edit", "hamming"]
-    pairs = count_pairs(
-        [between_meanings(language, "hamming").take(language.meaning_index)],
-        [between_messages(language, kind).take(language.message_index) for kind in kinds],
-        language.counts,
-        self_pairs=False,
-    )
-    return {"topsim": pairs[0].spearman(), "topsim_hamming": pairs[-1].spearman()}
+    meanings = between_meanings(language, "hamming").take(language.meaning_index)
+    messages = [between_messages(language, kind).take(language.message_index) for kind in kinds]
+    scores = correlate_counted([meanings], messages, language.counts, self_pairs=False, ranked=True)
+    return {"topsim": scores[0], "topsim_hamming": scores[-1]}
 
 
 def own_score(

@@ -63,9 +63,8 @@ class Tally:
 
     @classmethod
     def of_messages(cls, messages: Any, eos: int | None = None) -> Self:
-        """A language with a single meaning, for the metrics that need none."""
-        rows = len(read_messages(messages, eos)[0])
-        return cls.read(np.zeros(rows, dtype=int), messages, eos)
+        """Each row gets a meaning of its own, so the rows keep their order."""
+        return cls.read(np.arange(len(read_messages(messages, eos)[0])), messages, eos)
 
     @cached_property
     def lengths(self) -> np.ndarray:
@@ -83,7 +82,7 @@ class Tally:
         """(R, L): each row's message."""
         return self.messages[self.message_index]
 
-    def permutations(self, count: int, seed: int) -> Iterator[np.ndarray]:
+    def permutations(self, count: int = 0, seed: int = 0) -> Iterator[np.ndarray]:
         return orders(len(self.meanings), count, seed)
 
     def relabelled(self, permutation: np.ndarray) -> Self:
@@ -127,8 +126,21 @@ def metric(score: Callable[..., float]) -> Callable[..., float]:
     def public(meanings: Any, messages: Any, eos: int | None = None, **options: Any) -> float:
         return score(Tally.read(meanings, messages, eos), **options)
 
+    return _documented_as(score, public)
+
+
+def message_metric(score: Callable[..., float]) -> Callable[..., float]:
+    """As `metric`, for one that needs no meanings: `metric(messages, eos=None)`."""
+
+    def public(messages: Any, eos: int | None = None, **options: Any) -> float:
+        return score(Tally.of_messages(messages, eos), **options)
+
+    return _documented_as(score, public)
+
+
+def _documented_as(score: Callable[..., float], public: Any) -> Callable[..., float]:
     rows, options = ([*inspect.signature(each).parameters.values()] for each in (public, score))
-    vars(public)["__signature__"] = inspect.Signature(rows[:3] + options[1:])
+    public.__signature__ = inspect.Signature(rows[:-1] + options[1:])
     return wraps(score)(public)
 
 

@@ -15,15 +15,14 @@ from compolab.metrics.distances import (
     between_messages,
 )
 from compolab.metrics.inputs import check_count
-from compolab.metrics.pairs import PairCounts, correlate_all, count_pairs
+from compolab.metrics.pairs import correlate_counted, correlate_stored
 from compolab.metrics.tally import Tally
 
-_CORRELATIONS = {"spearman": PairCounts.spearman, "pearson": PairCounts.pearson}
 # This many permutations share one pass over the message distances.
 _PERMUTATIONS_PER_PASS = 50
 # Up to this many distinct rows, storing all pairs is faster than counting them.
 _SMALL_LANGUAGE = 64
-_SMALL_PAIRS = 50_000
+_STORED_PAIRS = 50_000
 
 
 def textbook_topsim(meanings: np.ndarray, messages: Sequence[Sequence[int]]) -> float:
@@ -58,10 +57,8 @@ def topsim(
     1.0
     """
     language = sampled(Tally.read(meanings, messages, eos), max_rows, seed)
-    unchanged = language.permutations(0, seed)
-    return topsims(
-        language, unchanged, message_distance, meaning_distance, correlation, self_pairs
-    )[0]
+    options = message_distance, meaning_distance, correlation, self_pairs
+    return topsims(language, language.permutations(), *options)[0]
 
 
 def sampled(language: Tally, max_rows: int | None, seed: int) -> Tally:
@@ -79,27 +76,24 @@ def topsims(
     self_pairs: bool = False,
 ) -> list[float]:
     """The topsim of the language under each (M,) permutation of its distinct meanings."""
-    if correlation not in _CORRELATIONS:
-        raise InputError(f"correlation must be 'spearman' or 'pearson', not {correlation!r}")
+    ranked = is_ranked(correlation)
     meanings = between_meanings(language, meaning_distance)
     messages = between_messages(language, message_distance).take(language.message_index)
     orders = (order[language.meaning_index] for order in permutations)
-    counts = language.counts
-
-    def counted(batch: list[np.ndarray]) -> list[float]:
-        pairs = count_pairs(list(map(meanings.take, batch)), [messages], counts, self_pairs)
-        return list(map(_CORRELATIONS[correlation], pairs))
-
-    def stored(batch: list[np.ndarray]) -> list[float]:
-        ranked = correlation == "spearman"
-        return correlate_all(meanings, np.array(batch), messages, counts, self_pairs, ranked)
-
-    if 1 < len(counts) <= _SMALL_LANGUAGE:
-        scores, score, per_pass = counted([next(orders)]), stored, _SMALL_PAIRS // len(counts) ** 2
-    else:
-        # Custom distances may all differ, so their counts take as much memory as the pairs.
-        custom = meaning_distance != "hamming" or callable(message_distance)
-        scores, score, per_pass = [], counted, 1 if custom else _PERMUTATIONS_PER_PASS
-    while batch := list(islice(orders, per_pass)):
-        scores += score(batch)
+    how, rows = (language.counts, self_pairs, ranked), len(language.counts)
+    if 1 < rows <= _SMALL_LANGUAGE:
+        scores = correlate_counted([meanings.take(next(orders))], [messages], *how)
+        while batch := list(islice(orders, _STORED_PAIRS // rows**2)):
+            scores += correlate_stored(meanings, np.array(batch), messages, *how)
+        return scores
+    # Custom distances may all differ, so their counts take as much memory as the pairs.
+    custom, scores = meaning_distance != "hamming" or callable(message_distance), []
+    while batch := list(islice(orders, 1 if custom else _PERMUTATIONS_PER_PASS)):
+        scores += correlate_counted(list(map(meanings.take, batch)), [messages], *how)
     return scores
+
+
+def is_ranked(correlation: str) -> bool:
+    if correlation not in ("spearman", "pearson"):
+        raise InputError(f"correlation must be 'spearman' or 'pearson', not {correlation!r}")
+    return correlation == "spearman"

@@ -13,7 +13,6 @@ import pytest
 from scipy.stats import entropy, spearmanr
 
 from compolab.errors import InputError
-from compolab.measure import corpus
 
 RANDOM = np.random.default_rng(0)
 MEANINGS = RANDOM.integers(3, size=(40, 2))
@@ -168,8 +167,8 @@ def test_a_count_stands_for_repeated_rows(tmp_path, values, expected):
         ("a.csv", "a,message,count\nx,ka,2\ny,mo,3\nTotal,,5\n", "1 of 3 messages are empty"),
         ("a.jsonl", "{}\n" * 1_000_001, "limit of 1,000,000 rows"),
         ("a.csv", "a,message,count\nx,ka,0\n", "every count is 0"),
-        ("a.csv", "a,message,count\nx,ka,1000000000000\n", "rows, and the limit"),
-        ("a.csv", "a,message\nx," + "1 " * 201, "201 symbols in one message"),
+        ("a.csv", "a,message,count\nx,ka,1000000000000\n", "limit of 1,000,000 rows"),
+        ("a.csv", "a,message\nx," + "1 " * 201, "200 symbols in one message, with 201"),
         ("a.csv", "a,message\n" + "".join(f"{i},1\n" for i in range(3001)), "--attributes"),
         ("a.jsonl", '{"a": 1, "message": 1}\n\n{"a": 1', "line 3: expected one JSON object"),
         ("a.jsonl", '{"a": 1, "message": 1}\n{"message": 1}', "line 2: 'a' is empty"),
@@ -208,7 +207,7 @@ def test_bad_arrays_name_their_cause(tmp_path, measure, arrays, cause):
 
 
 def test_an_archive_is_limited_by_its_unpacked_size(tmp_path, measure, monkeypatch):
-    monkeypatch.setattr(corpus, "MAX_ARCHIVE_BYTES", 10_000)
+    monkeypatch.setattr("compolab.measure.arrays.MAX_ARCHIVE_BYTES", 10_000)
     with zipfile.ZipFile(tmp_path / "a.npz", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("messages.npy", bytes(100_000))
     with pytest.raises(InputError, match="unpacks to more than"):

@@ -90,6 +90,8 @@ PERFECT_WITH = [
     ("--attributes a,b", pd.concat([language(is_correct=True), language(is_correct=False)[:3]])),
     ("--eos=0", padded(lambda n: "0 " * n)),
     ("--eos=0", padded(lambda n: f"0 {n + 1} {2 * n}")),
+    ("--eos=0", padded(lambda n: f"0 {n + 1} {2 * n}" * (n > 0))),
+    ("--eos=9", padded(lambda n: f"9 {n + 1} {2 * n}" * (n > 0))),
     ("--eos=-1", padded(lambda n: "-1 " * n)),
     ("--eos='<eos>'", padded(lambda n: "<eos> " + "<pad> " * n)),
     ("--eos=end", padded(lambda _: "end")),
@@ -124,14 +126,52 @@ def test_a_refusals_advice_gives_a_perfect_code_its_score(score, advice, data):
     assert scores["posdis"]["value"] > 0.95  # Without one row, the attributes are not independent.
 
 
-@pytest.mark.parametrize(
-    ("name", "flags"), [("speaker", ""), ("speaker", "--attributes=a,b"), ("x", "--attributes=a,b")]
-)
+@pytest.mark.parametrize("flags", ["", "--attributes=a,b"])
+@pytest.mark.parametrize("name", ["speaker", "x"])
 def test_two_speakers_are_never_pooled_unasked(score, name, flags):
     with pytest.raises(InputError, match=f"--group_by {name}"):
         score(two_speakers(name), flags)
     groups = score(two_speakers(name), f"{flags} --group_by {name}")["groups"]
     assert [group["metrics"]["topsim"]["value"] for group in groups] == pytest.approx([1, 1])
+
+
+def test_speakers_who_share_their_symbols_are_refused_but_can_be_an_attribute(score):
+    other = language(lambda a, b: f"{(a + 1) % 4 + 1} {(b + 2) % 4 + 5}", x="B")
+    data = pd.concat([language(x="A"), other])
+    with pytest.raises(InputError, match=r"--group_by x; .* --attributes a,b,x"):
+        score(data)
+    assert score(data, "--attributes a,b,x")["meanings"] == 32
+
+
+def test_repeats_show_an_eos_in_a_language_without_structure(score):
+    random = np.random.default_rng(0)
+    names = [random.integers(1, 9, size=2 + row % 3) for row in range(16)]
+    said = [np.r_[name, 0, random.integers(9, size=2)][:4] for name in names * 8]
+    data = pd.concat([language()] * 8).assign(message=said)
+    with pytest.raises(InputError, match="--eos=0"):
+        score(data)
+    assert score(data, "--eos=0")["messages"] == 16
+
+
+CUBE = np.indices((4, 4, 4)).reshape(3, -1).T
+NOT_COMPOSITIONAL = {
+    "arbitrary": lambda random: random.integers(5, size=(64, 4)),
+    "ragged": lambda random: [random.integers(9, size=random.integers(1, 7)) for _ in CUBE],
+    "noisy": lambda random: np.where(random.random((64, 3)) < 0.3, 0, CUBE),
+    "free order": lambda random: random.permuted(CUBE + np.array([0, 4, 8]), axis=1),
+    "one attribute dropped": lambda _: CUBE[:, 1:],
+    "shifted by the first": lambda _: CUBE @ [[1, 1, 1], [0, 1, 0], [0, 0, 1]] % 4,
+    "running sums": lambda _: CUBE.cumsum(axis=1) % 4,
+    "all shifted": lambda _: CUBE @ [[1, 0, 1], [1, 1, 1], [0, 1, 1]] % 4,
+    "fused": lambda random: np.c_[random.integers(20, size=16).repeat(4), CUBE[:, 2]],
+}
+
+
+@pytest.mark.parametrize("kind", NOT_COMPOSITIONAL)
+def test_a_language_that_is_only_not_compositional_is_scored(score, kind):
+    messages = list(NOT_COMPOSITIONAL[kind](np.random.default_rng(100)))
+    report = score(pd.DataFrame(CUBE, columns=[*"abc"]).assign(message=messages))
+    assert report["meanings"] == 64 and report["metrics"]["topsim"]["value"] < 0.9
 
 
 @pytest.mark.parametrize(

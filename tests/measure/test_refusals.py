@@ -145,7 +145,7 @@ def test_speakers_who_share_their_symbols_are_refused_but_can_be_an_attribute(sc
 
 def test_repeats_show_an_eos_in_a_language_without_structure(score):
     random = np.random.default_rng(0)
-    names = [random.integers(1, 9, size=2 + row % 3) for row in range(16)]
+    names = [np.r_[code + 1, 5, 6][: 2 + sum(code) % 3] for code in random.permutation(GRID)]
     said = [np.r_[name, 0, random.integers(9, size=2)][:4] for name in names * 8]
     data = pd.concat([language()] * 8).assign(message=said)
     with pytest.raises(InputError, match="--eos=0"):

@@ -19,9 +19,9 @@ from compolab.engine.messages import ids_of
 from compolab.errors import InputError
 from compolab.files import runs
 from compolab.files.runs import RunFolder
-from games.parts.backbone_data import StoredBackbone
 from games.parts.candidates import PickCandidate
 from games.parts.data import EVALUATION_BATCH
+from games.parts.loading import StoredBackbone
 from games.parts.replay import answer_to, output_like
 from games.parts.tasks import NameAttributes
 from games.parts.unlabelled import PickInBatch

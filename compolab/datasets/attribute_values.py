@@ -18,17 +18,24 @@ _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
 def encode_attributes(table: Table, names: Sequence[str]) -> World:
-    """The objects that the named columns describe. Values sort as numbers if all are numbers."""
+    """The objects that the named columns describe."""
     if not names:
         raise InputError(f"{table.path} has no attribute columns")
+    columns = {name: _checked_cells(table, name) for name in dict.fromkeys(map(str.lower, names))}
+    return text_world(f"file:{table.path.name}", columns)
+
+
+def text_world(name: str, columns: dict[str, list[str]]) -> World:
+    """Objects from columns of text. A column's values sort as numbers if all are numbers."""
     attributes, indices = {}, []
-    for name in map(str.lower, names):
-        if name not in attributes:
-            attributes[name] = _sorted_values(table, name)
-            index_of = {value: index for index, value in enumerate(attributes[name])}
-            indices.append([index_of[cell] for cell in table.columns[name]])
-    meanings = np.stack(indices, axis=1, dtype=np.int64)
-    return World(f"file:{table.path.name}", attributes, meanings)
+    for attribute, cells in columns.items():
+        values = sorted(set(cells))
+        if all(map(_NUMBER.fullmatch, values)):
+            values.sort(key=lambda value: as_number(value) or 0)
+        index_of = {value: index for index, value in enumerate(values)}
+        attributes[attribute] = tuple(values)
+        indices.append([index_of[cell] for cell in cells])
+    return World(name, attributes, np.stack(indices, axis=1, dtype=np.int64))
 
 
 def as_number(cell: str) -> Decimal | None:
@@ -59,7 +66,8 @@ def plain_spelling(word: str) -> str:
     return unicodedata.normalize("NFKC", word).casefold().rstrip(".") if len(word) > 1 else word
 
 
-def _sorted_values(table: Table, name: str) -> tuple[str, ...]:
+def _checked_cells(table: Table, name: str) -> list[str]:
+    """A column's cells. A missing value is refused, and so is one that is spelt in two ways."""
     cells = table.column(name)
     values = dict.fromkeys(cells)
     words = [value for value in values if not _NUMBER.fullmatch(value)]
@@ -73,4 +81,4 @@ def _sorted_values(table: Table, name: str) -> tuple[str, ...]:
         if (first := spellings.setdefault(key, value)) != value:
             cause = f"{name!r} has both {first!r} and {value!r}; spell each value one way"
             raise table.error(cells.index(value), cause)
-    return tuple(sorted(values, key=lambda value: value if words else as_number(value) or 0))
+    return cells

@@ -10,8 +10,7 @@ import numpy as np
 
 from compolab.datasets import attribute_columns
 from compolab.datasets.attribute_values import as_number, numbers_in
-from compolab.datasets.features import combinations
-from compolab.datasets.world import World
+from compolab.datasets.world import World, numbered
 from compolab.errors import InputError, print_notes
 from compolab.sequences import plain_number
 from compolab.tables import COMMENT, Table, read_headerless, read_table, read_text
@@ -27,7 +26,7 @@ _PERHAPS_FREQUENCY = re.compile(r"weights?|n|p|share|proportion|.*[ _.]counts?")
 
 
 def grid_world(n_values: Sequence[int]) -> World:
-    """Every combination of values, the first attribute changing slowest.
+    """Every combination of values, with `n_values[i]` values for attribute i.
 
     >>> world = grid_world([2, 3])
     >>> world.name, world.meanings[:4].tolist()
@@ -40,12 +39,8 @@ def grid_world(n_values: Sequence[int]) -> World:
         )
     if min(n_values, default=0) < 1:
         raise InputError("--n_values and --n_attributes must be at least 1")
-    if len(set(n_values)) == 1:
-        name = f"X({n_values[0]},{len(n_values)})"
-    else:
-        name = f"X({'x'.join(map(str, n_values))})"
-    attributes = {f"a{index}": tuple(map(str, range(n))) for index, n in enumerate(n_values)}
-    return World(name, attributes, combinations(n_values))
+    sizes = "x".join(map(str, n_values)) if np.ptp(n_values) else f"{n_values[0]},{len(n_values)}"
+    return World.grid(f"X({sizes})", {f"a{i}": numbered(n) for i, n in enumerate(n_values)})
 
 
 def read_world(

@@ -10,7 +10,6 @@ import shutil
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 
 import filelock
@@ -55,10 +54,10 @@ def content_digest(files: Sequence[Path]) -> str:
 def cached(
     name: str, source: object, stamp: object, build: Callable[[Path], None], resumable: bool = False
 ) -> Path:
-    """The folder that `build` has filled for this `source`. `build` runs only if there is none.
+    """Return the cache folder of `source`. If it is missing, `build` fills it first.
 
-    The folder appears whole or not at all, and replaces any of the same `source` with another
-    `stamp`. Both are compared by `repr`. A `resumable` build gets the files of an interrupted one.
+    The folder appears whole or not at all. A new `stamp` replaces the source's old folder. Both are
+    compared by `repr`. A `resumable` build starts with the files that an interrupted one left.
     """
     family = f"{name}-{_digest(source)}"
     folder = cache_root() / f"{family}-{_digest((FORMAT_VERSION, stamp))}"
@@ -70,58 +69,44 @@ def cached(
             if not _is_whole(folder):
                 _rebuild(folder, family, build, resumable)
     except OSError as error:
-        if error.errno is None:
-            raise
         raise OSError(
-            error.errno,
-            f"can't prepare {name} in {folder.parent}: {error.strerror}; "
-            "set COMPOLAB_CACHE to keep caches elsewhere",
+            f"can't prepare {name} in {folder.parent}: {error.strerror or error}; "
+            "set COMPOLAB_CACHE to keep caches elsewhere"
         ) from error
     return folder
 
 
-@contextmanager
-def progress_bar(title: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
-    """Yield a function that takes each batch's size. A log file gets a line now and then."""
-    console = Console(stderr=True)
-    if console.is_terminal:
-        with Progress(console=console) as bar:
-            task = bar.add_task(f"Preparing {escape(title)}", total=total, completed=done)
-            yield lambda count: bar.advance(task, count)
-            bar.update(task, completed=total)
-        return
-    next_line = 0.0
-
-    def advance(count: int) -> None:
-        nonlocal done, next_line
-        done += count
-        if time.monotonic() >= next_line:
-            print(f"Preparing {title}, once: {done:,} of {total:,}", file=sys.stderr)
-            next_line = time.monotonic() + SECONDS_BETWEEN_LINES
-
-    yield advance
+def with_progress(
+    blocks: Iterable[np.ndarray], title: str, total: int, done: int = 0
+) -> Iterator[np.ndarray]:
+    """Yield `blocks` and count their rows: in a bar on a terminal, or else in a few lines."""
+    console, next_line = Console(stderr=True), 0.0
+    with Progress(console=console, disable=not console.is_terminal) as bar:
+        task = bar.add_task(f"Preparing {escape(title)}", total=total, completed=done)
+        for block in blocks:
+            yield block
+            done += len(block)
+            bar.update(task, completed=done)
+            if bar.disable and time.monotonic() >= next_line:
+                print(f"Preparing {title}, once: {done:,} of {total:,}", file=sys.stderr)
+                next_line = time.monotonic() + SECONDS_BETWEEN_LINES
+        bar.update(task, completed=total)
 
 
 def write_pixels(folder: Path, name: str, blocks: Iterable[np.ndarray], total: int) -> None:
     """Store uint8 blocks (n, H, W, C) of about `total` images in all."""
-    count = 0
-    shape: tuple[int, ...] = ()
+    count, free = 0, shutil.disk_usage(folder).free
     # Plain writes, because a full disk kills a process that writes through a memory map.
-    with (
-        replacing(folder / "pixels.u8") as scratch,
-        scratch.open("wb") as file,
-        progress_bar(name, total) as advance,
-    ):
-        for block in blocks:
-            if not shape:
-                shape = block.shape[1:]
-                _require_space(folder, total * math.prod(shape))
+    with replacing(folder / "pixels.u8") as scratch, scratch.open("wb") as file:
+        for block in with_progress(blocks, name, total):
+            if (needed := total * math.prod(block.shape[1:])) > free:
+                cause = f"it needs {needed / 1e6:,.0f} MB, {free / 1e6:,.0f} are free"
+                raise OSError(errno.ENOSPC, cause)
             file.write(block.tobytes())
             count += len(block)
-            advance(len(block))
     if not count:
         raise InputError(f"--dataset {name} has no images to keep")
-    write_json(folder / "pixels.json", {"format_version": FORMAT_VERSION, "shape": [count, *shape]})
+    write_json(folder / "pixels.json", {"shape": [count, *block.shape[1:]]})
 
 
 def read_pixels(folder: Path) -> np.ndarray:
@@ -179,12 +164,6 @@ def _lock(path: Path, name: str) -> filelock.AcquireReturnProxy:
     except filelock.Timeout:
         print(f"Waiting for another process to prepare {name}", file=sys.stderr)
         return lock.acquire()
-
-
-def _require_space(folder: Path, needed: int) -> None:
-    free = shutil.disk_usage(folder).free
-    if needed > free:
-        raise OSError(errno.ENOSPC, f"it needs {needed / 1e6:,.0f} MB, {free / 1e6:,.0f} are free")
 
 
 def _digest(value: object) -> str:

@@ -12,8 +12,8 @@ import torch
 from PIL import Image, ImageEnhance
 
 from compolab.datasets.backbone import Backbone
-from compolab.datasets.cache import cached, progress_bar
-from compolab.datasets.originals import Originals
+from compolab.datasets.cache import cached, with_progress
+from compolab.datasets.pictures import Originals
 from compolab.errors import InputError
 from compolab.files.writing import write_json
 
@@ -25,8 +25,8 @@ VERSION = 1
 class Embeddings:
     features: np.ndarray
     """(N, features) float32, mapped from the cache."""
+    backbone: str
     weights_digest: str
-    """Of the backbone's weights."""
     pictures_digest: str
 
 
@@ -38,9 +38,9 @@ def embed(
     view: int | None = None,
     device: torch.device | str = "cpu",
 ) -> Embeddings:
-    """The features of each picture or, with a seed as `view`, of a random `augmented` view of it.
+    """The features of each picture. If `view` is a seed, each picture is `augmented` first.
 
-    With a full cache, timm isn't even imported. A killed extraction goes on where it stopped.
+    With a full cache, timm isn't imported. A killed extraction resumes where it stopped.
     """
 
     def build(folder: Path) -> None:
@@ -55,7 +55,7 @@ def embed(
     about = json.loads((folder / "features.json").read_bytes())
     # Copy-on-write, because torch takes no read-only array.
     features = np.memmap(folder / "features.f32", np.float32, "c", shape=tuple(about["shape"]))
-    return Embeddings(np.asarray(features), about["weights"], digest)
+    return Embeddings(np.asarray(features), backbone, about["weights"], digest)
 
 
 def augmented(picture: Image.Image, rng: np.random.Generator, side: int) -> Image.Image:
@@ -94,17 +94,15 @@ def _extract(
         file.truncate(done * row_bytes)
         stream = pictures.read(done, backbone.side)
         if view is not None:
-            numbered = enumerate(stream, done)
             stream = (
-                augmented(each, np.random.default_rng([view, row]), backbone.side)
-                for row, each in numbered
+                augmented(picture, np.random.default_rng([view, row]), backbone.side)
+                for row, picture in enumerate(stream, done)
             )
-        with progress_bar(title, pictures.count, done) as advance:
-            for _ in range(done, pictures.count, batch_size):
-                features = backbone(islice(stream, batch_size))
-                if not np.isfinite(features).all():
-                    raise InputError(f"the {title} hold NaN or infinity: choose another --vision")
-                file.write(features.tobytes())
-                file.flush()
-                advance(len(features))
+        starts = range(done, pictures.count, batch_size)
+        batches = (backbone(islice(stream, batch_size)) for _ in starts)
+        for features in with_progress(batches, title, pictures.count, done):
+            if not np.isfinite(features).all():
+                raise InputError(f"the {title} hold NaN or infinity: choose another --vision")
+            file.write(features.tobytes())
+            file.flush()
         os.fsync(file.fileno())

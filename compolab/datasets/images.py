@@ -1,7 +1,8 @@
 """Images with their meanings, served in batches on any device."""
 
+import hashlib
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -9,11 +10,11 @@ import numpy as np
 import torch
 from PIL import Image
 
-from compolab.datasets.cache import Stamp, cached_pixels, file_stamp
-from compolab.datasets.originals import Originals, from_files
-from compolab.datasets.pictures import MAX_SIDE, from_pixels, read_pixel_blocks
+from compolab.datasets.cache import Stamp, cached, file_stamp, write_array
+from compolab.datasets.pictures import Originals, from_pixels
 from compolab.datasets.world import World
 from compolab.errors import InputError, printable
+from compolab.metrics.counting import renumber
 
 _UPLOAD_BYTES = 2**26
 _SHOWN_VALUES = 10
@@ -26,8 +27,8 @@ class ImageSet:
     (N, K): the strips that make up each object's image, from the top. Images that share no parts
     are stored whole, with K = 1.
 
-    `originals` are the same pictures before they were scaled down, if they were. `stamps` are those
-    of the files and folders that they were read from.
+    A user's set also has `originals`, its pictures before they were scaled down, and `stamps`, for
+    the files and folders that it was read from.
     """
 
     def __init__(
@@ -53,6 +54,22 @@ class ImageSet:
         """Changes when any pixel or meaning does. It reads all the strips, once."""
         parts = (self._strips, self._rows, self.world.meanings)
         return tuple(zlib.crc32(np.ascontiguousarray(part).data) for part in parts)
+
+    @cached_property
+    def first_copies(self) -> np.ndarray:
+        """(N,): each image's first copy. Pixels are compared, so file formats don't matter."""
+        if not self._stamps:  # The rendered sets and Shapes3D show each scene once.
+            return np.arange(len(self.world))
+
+        def build(folder: Path) -> None:
+            write_array(folder / "first.npy", first_copies(self._strips[x] for x in self._rows))
+
+        folder = cached("duplicates", self.originals.digest(), self.image_shape, build)
+        return np.load(folder / "first.npy")
+
+    @property
+    def has_copies(self) -> bool:
+        return bool((self.first_copies != np.arange(len(self.world))).any())
 
     def is_outdated(self) -> bool:
         """Whether a file that it was read from has changed since."""
@@ -92,9 +109,7 @@ class ImageSet:
 
     def _upload(self, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
         """Copy the strips in use, a block at a time, so that the host never holds them all."""
-        in_use = np.zeros(len(self._strips), dtype=bool)
-        in_use[self._rows] = True
-        used = np.flatnonzero(in_use)
+        used, rows = renumber(self._rows)
         try:
             shape = (len(used), *self._strips.shape[1:])
             strips = torch.empty(shape, dtype=torch.uint8, device=device)
@@ -107,16 +122,15 @@ class ImageSet:
         for start in range(0, len(used), step):
             block = slice(start, start + step)
             strips[block] = torch.from_numpy(self._strips[used[block]])
-        renumbered = in_use.cumsum(dtype=np.int32) - 1
-        return strips, torch.from_numpy(renumbered[self._rows]).to(device)
+        return strips, torch.from_numpy(rows).to(device, torch.int32)
 
 
-def open_files(world: World, files: list[Path], source: object, listed_in: list[Path]) -> ImageSet:
-    """A picture file for each object. `source` names the cache, and `listed_in` list the files."""
-    try:
-        stamps = [file_stamp(path) for path in files + listed_in]
-    except OSError as error:  # Such as a link to a file that is gone.
-        raise InputError(f"{error.filename} can't be read: {error.strerror}") from None
-    blocks = read_pixel_blocks({str(file): file for file in files})
-    pixels = cached_pixels("images", source, (MAX_SIDE, stamps[: len(files)]), blocks, len(files))
-    return ImageSet(world, pixels, originals=from_files(files), stamps=stamps)
+def first_copies(rows: Iterable[np.ndarray]) -> np.ndarray:
+    """For each row, the number of the first row that equals it.
+
+    >>> first_copies(np.array([[1, 2], [3, 4], [1, 2]])).tolist()
+    [0, 1, 0]
+    """
+    first: dict[bytes, int] = {}
+    digests = (hashlib.sha256(row.tobytes()).digest() for row in rows)
+    return np.array([first.setdefault(digest, number) for number, digest in enumerate(digests)])

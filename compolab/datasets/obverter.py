@@ -7,12 +7,12 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
 
 from compolab.datasets.cache import cached, file_stamp, read_pixels, write_pixels
-from compolab.datasets.features import combinations, keep_features
 from compolab.datasets.images import ImageSet
 from compolab.datasets.pictures import MAX_SIDE, read_pixel_blocks
-from compolab.datasets.world import World
+from compolab.datasets.world import World, numbered
 from compolab.errors import InputError
 
 NAME = "obverter"
@@ -30,14 +30,13 @@ _FILE_NAME = re.compile(r"({})-({})-(\d{{1,9}})\.png".format(*map("|".join, FACT
 
 def obverter_world(name: str, features: Sequence[str] | None, per_combination: int) -> World:
     """The first image of each combination, then the second of each, and so on."""
-    meanings = combinations([per_combination, *map(len, FACTORS.values())])[:, 1:]
-    return keep_features(World(name, FACTORS, meanings), features)
+    meanings = World.grid(name, {"number": numbered(per_combination)} | FACTORS).meanings
+    return World(name, FACTORS, meanings[:, 1:]).keep(features)
 
 
 def open_obverter(
     features: Sequence[str] | None, data_dir: Path | None, per_combination: int | None
 ) -> ImageSet:
-    obverter_world(NAME, features, 1)  # Refuse bad features before the conversion.
     if data_dir is None:
         raise InputError(
             f"--dataset obverter needs --data_dir with assets/{_ARCHIVE} of "
@@ -51,9 +50,9 @@ def open_obverter(
         )
 
     def build(folder: Path) -> None:
-        found = [(path.name, path) for path in paths] or _archived(archive)
-        files = _in_order(data_dir if paths else archive, found)
-        write_pixels(folder, NAME, read_pixel_blocks(files), len(files))
+        with TemporaryDirectory(dir=folder) as scratch:
+            files = _in_order(data_dir, paths or _unpacked(archive, Path(scratch)))
+            write_pixels(folder, NAME, read_pixel_blocks(files), len(files))
 
     stamps = [file_stamp(path) for path in paths or [archive]]
     pixels = read_pixels(cached(NAME, data_dir, (MAX_SIDE, stamps), build))
@@ -66,34 +65,32 @@ def open_obverter(
     return ImageSet(world, pixels[: len(world)], stamps=stamps)
 
 
-def _archived(path: Path) -> Iterator[tuple[str, bytes]]:
-    """The name and content of each image that the paper uses. Nothing is unpacked to disk."""
+def _unpacked(path: Path, folder: Path) -> Iterator[Path]:
+    """Write the images that the paper uses into `folder`. The archive's own paths are not used."""
     try:
         with gzip.open(path) as stream, tarfile.open(fileobj=stream, mode="r|") as archive:
             for member in archive:
-                name = PurePosixPath(member.name).name
-                wanted = member.isfile() and _FILE_NAME.fullmatch(name)
-                if wanted and member.size > _MAX_FILE_BYTES:
-                    raise InputError(f"{path}: {name} is over the limit of 10 MB")
-                if wanted and (file := archive.extractfile(member)):
-                    yield name, file.read()
+                file = folder / PurePosixPath(member.name).name
+                is_wanted = member.isfile() and _FILE_NAME.fullmatch(file.name)
+                if is_wanted and member.size > _MAX_FILE_BYTES:
+                    raise InputError(f"{path}: {file.name} is over the limit of 10 MB")
+                if is_wanted and (content := archive.extractfile(member)):
+                    file.write_bytes(content.read())
+                    yield file
             stream.read()  # gzip checks its sum at the end.
-    except (OSError, EOFError, tarfile.TarError, zlib.error) as error:
+    except (gzip.BadGzipFile, EOFError, tarfile.TarError, zlib.error) as error:
         raise InputError(f"{path} is not a complete .tar.gz archive: {error}") from None
 
 
-def _in_order(source: Path, found: Iterable[tuple[str, Path | bytes]]) -> dict[str, Path | bytes]:
+def _in_order(data_dir: Path, paths: Iterable[Path]) -> list[Path]:
     """The files in the order of `obverter_world`. Every combination must have every number."""
-    files: dict[str, Path | bytes] = {}
-    for name, file in found:
-        if name in files:
-            raise InputError(f"{source} holds {name} twice")
-        files[name] = file
-    numbers = {name.removesuffix(".png").rpartition("-")[2] for name in files} or {"0"}
-    ordered = {}
-    for number, (colour, shape) in product(sorted(numbers, key=int), COMBINATIONS):
-        name = f"{colour}-{shape}-{number}.png"
-        if name not in files:
-            raise InputError(f"{source}: the image {name} is missing")
-        ordered[f"{source}: {name}"] = files[name]
-    return ordered
+    files: dict[str, Path] = {}
+    for path in paths:
+        if path.name in files:
+            raise InputError(f"--data_dir {data_dir} holds {path.name} twice")
+        files[path.name] = path
+    numbers = sorted({path.stem.rpartition("-")[2] for path in files.values()} or {"0"}, key=int)
+    names = [f"{colour}-{shape}-{n}.png" for n, (colour, shape) in product(numbers, COMBINATIONS)]
+    if missing := [name for name in names if name not in files]:
+        raise InputError(f"--data_dir {data_dir}: the image {missing[0]} is missing")
+    return [files[name] for name in names]

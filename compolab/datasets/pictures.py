@@ -1,39 +1,49 @@
 """Reading picture files, and bringing pictures of any size to one shape of uint8 pixels."""
 
-import io
 import struct
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageOps
 
+from compolab.datasets.cache import content_digest
 from compolab.errors import InputError
 
 MAX_SIDE = 128
 """Larger images are scaled down. The paper's largest have this size."""
-
 FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "PPM")
+CHANNELS = (1, 3, 4)
 
-# What makes a picture upright, for each value of EXIF's orientation tag. 5 to 8 swap the sides.
-_TURNS = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
-_CHANNELS = [(), (1,), (3,), (4,)]
 _TIFF_WHITE_IS_ZERO, _TIFF_UNSIGNED = 0, 1
+_DAMAGE = (OSError, EOFError, ValueError, TypeError, SyntaxError, struct.error)
 
 
-def read_picture(file: Path | bytes, side: int, name: str | None = None) -> Image.Image:
+@dataclass(frozen=True)
+class Originals:
+    """Pictures at their own size, read one at a time so that memory never holds them all."""
+
+    count: int
+    digest: Callable[[], str]
+    """Changes when any picture does."""
+    read: Callable[[int, int], Iterator[Image.Image]]
+    """`(start, side)` -> the pictures from number `start` on, to be scaled to `side` pixels."""
+
+    @classmethod
+    def from_files(cls, files: Sequence[Path]) -> Self:
+        return cls(
+            len(files),
+            lambda: content_digest(files),
+            lambda start, side: (read_picture(file, side) for file in files[start:]),
+        )
+
+
+def read_picture(file: Path, side: int) -> Image.Image:
     """The picture, upright and in 8 bits, with enough detail to be scaled down to `side` pixels."""
-    with _opened(name or str(file), file) as picture:
+    with _opened(file) as picture:
         picture.draft(None, (2 * side, 2 * side))  # Decodes a large JPEG faster.
         return _upright(picture)
 
@@ -43,7 +53,7 @@ def is_picture(thing: Any) -> bool:
     if isinstance(thing, str | Path | Image.Image):
         return True
     is_uint8 = hasattr(thing, "dtype") and np.asarray(thing).dtype == np.uint8
-    return is_uint8 and thing.ndim >= 2 and tuple(thing.shape[2:]) in _CHANNELS
+    return is_uint8 and (thing.ndim == 2 or (thing.ndim == 3 and thing.shape[2] in CHANNELS))
 
 
 def as_picture(thing: Any, side: int) -> Image.Image:
@@ -53,28 +63,24 @@ def as_picture(thing: Any, side: int) -> Image.Image:
     return _upright(thing) if isinstance(thing, Image.Image) else from_pixels(np.asarray(thing))
 
 
-def read_pixel_blocks(files: Mapping[str, Path | bytes]) -> Iterator[np.ndarray]:
-    """Each file as (1, H, W, C), all in one shape. Errors name a file by its key."""
+def from_pixels(pixels: np.ndarray) -> Image.Image:
+    """A picture from uint8 (H, W) or (H, W, C)."""
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
+
+
+def read_pixel_blocks(files: Sequence[Path]) -> Iterator[np.ndarray]:
+    """Each file as (1, H, W, C), all in one shape."""
     sizes, grey = set(), True
-    for name, file in files.items():
-        with _opened(name, file) as picture:
+    for file in files:
+        with _opened(file) as picture:
             if picture.format == "TIFF":
                 picture.load()  # Pillow turns a TIFF as it loads, and then drops the tag.
-            sizes.add(picture.size[::-1] if 5 <= _orientation(picture) <= 8 else picture.size)
+            lies_on_its_side = 5 <= _orientation(picture) <= 8
+            sizes.add(picture.size[::-1] if lies_on_its_side else picture.size)
             grey &= picture.mode != "P" and Image.getmodebase(picture.mode) == "L"
     size = common_size(sizes)
-    for name, file in files.items():
-        yield fit(read_picture(file, MAX_SIDE, name), size, grey)[None]
-
-
-def from_pixels(pixels: np.ndarray) -> Image.Image:
-    """A picture from uint8 (H, W), or (H, W, C) with 1, 3 or 4 channels."""
-    if not is_picture(pixels):
-        raise InputError(
-            "a picture must be uint8 of shape (H, W) or (H, W, C), with C of 1, 3 or 4, "
-            f"not {pixels.dtype} of shape {pixels.shape}"
-        )
-    return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
+    for file in files:
+        yield fit(read_picture(file, MAX_SIDE), size, grey)[None]
 
 
 def common_size(sizes: Iterable[tuple[int, int]]) -> tuple[int, int]:
@@ -104,10 +110,11 @@ def _scaled(size: tuple[int, int], factor: float) -> tuple[int, int]:
 def _upright(picture: Image.Image) -> Image.Image:
     """An opened picture as a viewer shows it: turned by its EXIF tag, with 8 bits a channel."""
     picture.load()
-    # ImageOps.exif_transpose also rewrites all other tags, and fails if any has the wrong type.
-    turn = _TURNS.get(_orientation(picture))
-    picture = _in_8_bits(picture).convert("RGBA")
-    return picture if turn is None else picture.transpose(turn)
+    copy = _in_8_bits(picture).convert("RGBA")
+    copy.info = {}  # exif_transpose rewrites all other tags, and fails if any has the wrong type.
+    copy.getexif()[ExifTags.Base.Orientation] = _orientation(picture)
+    ImageOps.exif_transpose(copy, in_place=True)
+    return copy
 
 
 def _orientation(picture: Image.Image) -> int:
@@ -137,23 +144,12 @@ def _in_8_bits(picture: Image.Image) -> Image.Image:
 
 
 @contextmanager
-def _opened(name: str, file: Path | bytes) -> Iterator[Image.Image]:
+def _opened(file: Path) -> Iterator[Image.Image]:
     try:
         # Given a path, Pillow maps uncompressed files into memory, and scrambles rotated TIFFs.
-        with (
-            io.BytesIO(file) if isinstance(file, bytes) else file.open("rb") as handle,
-            Image.open(handle, formats=FORMATS) as picture,
-        ):
+        with file.open("rb") as handle, Image.open(handle, formats=FORMATS) as picture:
             yield picture
     except Image.UnidentifiedImageError:
-        raise InputError(f"{name} is not an image in any of {', '.join(FORMATS)}") from None
-    except (
-        OSError,
-        EOFError,
-        ValueError,
-        TypeError,
-        SyntaxError,
-        struct.error,
-        Image.DecompressionBombError,
-    ) as error:
-        raise InputError(f"{name} can't be read: {error}") from None
+        raise InputError(f"{file} is not an image in any of {', '.join(FORMATS)}") from None
+    except (*_DAMAGE, Image.DecompressionBombError) as error:
+        raise InputError(f"{file} can't be read: {error}") from None

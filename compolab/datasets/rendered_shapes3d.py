@@ -12,9 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from compolab.datasets.cache import cached, read_pixels, write_array, write_pixels
-from compolab.datasets.features import combinations, keep_features
 from compolab.datasets.images import ImageSet
-from compolab.datasets.shapes3d_factors import ORIENTATIONS, SCALES, SHAPES, kept_values
+from compolab.datasets.shapes3d import ORIENTATIONS, SCALES, SHAPES, kept_values
 from compolab.datasets.shapes3d_scene import SCENE_VERSION, SIZE, View, solids
 from compolab.datasets.world import World
 
@@ -26,12 +25,10 @@ _EXPECTED_STRIPS = 570_000
 
 
 def open_rendered_shapes3d(features: Sequence[str]) -> ImageSet:
-    values = kept_values(NAME, features)
-    sizes = [len(names) for names in values.values()]
+    world = World.grid(NAME, kept_values(NAME, features))
     folder = cached(NAME, NAME, SCENE_VERSION, _build)
-    rows = np.asarray(np.load(folder / "rows.npy", mmap_mode="r"))[tuple(map(slice, sizes))]
-    world = keep_features(World(NAME, values, combinations(sizes)), features)
-    return ImageSet(world, read_pixels(folder), rows)
+    rows = np.asarray(np.load(folder / "rows.npy", mmap_mode="r"))
+    return ImageSet(world.keep(features), read_pixels(folder), rows[*map(slice, world.n_values)])
 
 
 def _build(folder: Path) -> None:

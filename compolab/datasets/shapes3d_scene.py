@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from compolab.datasets import raytrace as rt
-from compolab.datasets.shapes3d_factors import HUES, KEPT_HUES
+from compolab.datasets.shapes3d import HUES, KEPT_HUES
 
 SCENE_VERSION = 1
 """Raise it with any change to the pixels, so that caches are drawn again."""

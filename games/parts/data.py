@@ -12,9 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from compolab.datasets.holdout import hold_out
+from compolab.datasets.embeddings import Embeddings
 from compolab.datasets.images import ImageSet
-from compolab.datasets.splits import Split, row_ids, split_rows
+from compolab.datasets.splits import Split, hold_out, row_ids, split_rows, without_trained_copies
 from compolab.datasets.transforms import scramble
 from compolab.datasets.world import World
 from compolab.errors import InputError
@@ -28,7 +28,7 @@ REPEATS = 100  # Enough that pairs of equal meanings weigh in topsim as they do 
 
 @dataclass(frozen=True, eq=False)
 class Data:
-    """The sender sees an object's image, else its row of `inputs`, else one-hots of its meaning."""
+    """The sender sees an object's row of `inputs`, else its image, else one-hots of its meaning."""
 
     world: World
     images: ImageSet | None = None
@@ -41,6 +41,8 @@ class Data:
     """Test on the training objects, since there are too few to spare any."""
     whole_language: bool = False
     """Score the language on all objects, once each, and not on the test set alone."""
+    embeddings: Embeddings | None = None
+    """Set if the `inputs` are a backbone's features of the `images`."""
     _tables: dict[torch.device, Tensor] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -60,31 +62,28 @@ class Data:
                 raise InputError(
                     f"inputs must be numbers, with a row for each of {shape[0]} objects"
                 )
-        coded = {key: np.unique(column, return_inverse=True) for key, column in columns.items()}
-        values = {key: tuple(map(str, names)) for key, (names, _) in coded.items()}
-        meanings = np.stack([codes for _, codes in coded.values()], axis=1).astype(np.int64)
-        return cls(World(name, values, meanings), inputs=inputs)
+        return cls(World.from_columns(name, columns), inputs=inputs)
 
     @property
     def input_kind(self) -> str:
         """Stored with a run, so that it can be asked about an object without its data."""
-        if self.images is not None:
-            return "images"
         if self.inputs is not None:
             return self.inputs.dtype.name
+        if self.images is not None:
+            return "images"
         return "class" if self.one_class else "attributes"
 
     @property
     def input_shape(self) -> tuple[int, ...]:
-        if self.images is not None:
-            return self.images.image_shape
         if self.inputs is not None:
             return self.inputs.shape[1:]
+        if self.images is not None:
+            return self.images.image_shape
         return (len(self.world) if self.one_class else sum(self.world.n_values),)
 
     @property
     def shows_pixels(self) -> bool:
-        return self.images is not None
+        return self.images is not None and self.inputs is None
 
     @property
     def training_sees_labels(self) -> bool:
@@ -110,24 +109,27 @@ class Data:
         """Give the agents whatever comes with the data, such as pretrained weights."""
 
     def seen_by(self, model: Mapping[str, Tensor]) -> "Data":
-        """This data for the agents of a checkpoint, whose own weights may decide its inputs."""
+        """This data as a checkpoint's agents saw it. Their own vision may give other inputs."""
         return self
 
     @property
     def pretrained(self) -> dict[str, str] | None:
-        """Digests of the `recipe` and the `weights` of what `connect` gives the agents.
-
-        Only runs with the same ones can train together.
-        """
-        return None
+        """The `recipe` and `weights` of any pretrained vision. Runs in a stack must share them."""
+        if self.embeddings is None:
+            return None
+        return {"recipe": self.embeddings.backbone, "weights": self.embeddings.weights_digest}
 
     def digests(self, with_pixels: bool) -> dict[str, str]:
         """What a resumed run compares, to notice that its data has changed."""
-        arrays = (self.world.meanings, self.inputs, self.world.weights)
+        inputs = None if self.embeddings else self.inputs  # Features differ by a CPU's rounding.
+        arrays, more = (self.world.meanings, inputs, self.world.weights), {}
         checksums = [zlib.crc32(np.ascontiguousarray(x).data) for x in arrays if x is not None]
-        if self.images is not None and with_pixels:
+        if self.embeddings is not None:
+            more = {"pictures": self.embeddings.pictures_digest} if with_pixels else {}
+            more["vision"] = self.embeddings.weights_digest
+        elif self.images is not None and with_pixels:
             checksums += self.images.checksum
-        return {DATA: digest(json.dumps([self.world.attributes, checksums]).encode())}
+        return {DATA: digest(json.dumps([self.world.attributes, checksums]).encode())} | more
 
     @cached_property
     def n_meanings(self) -> int:
@@ -135,7 +137,7 @@ class Data:
 
     @cached_property
     def object_ids(self) -> np.ndarray:
-        """An id for each row. Rows that the sender can't tell apart are one object."""
+        """An id for each row. Equal inputs share one. For equal images, see `split`."""
         if self.images is not None:
             return np.arange(len(self.world))
         if self.inputs is None:
@@ -155,7 +157,7 @@ class Data:
         return scramble(meanings, generator(seed, "scramble")) if self.scrambled else meanings
 
     def split(self, options: Options, seed: int) -> Split:
-        """A row that the data repeats is there once. Training draws it by its `frequencies`."""
+        """The seed's split. A repeated row appears once, and is drawn by its `frequencies`."""
         rng, meanings = generator(seed, "split"), self.meanings(seed)
         held_out = hold_out(
             replace(self.world, meanings=meanings),
@@ -171,10 +173,14 @@ class Data:
             split = Split(seen, rng.permutation(seen), unseen)
         else:
             split = split_rows(self.object_ids, meanings, held_out, options.train_fraction, rng)
+            if self.images is not None:
+                split = without_trained_copies(split, self.images.first_copies)
         return Split(*(rows[self.frequencies[rows] > 0] for rows in split))
 
     def splits_evenly(self, options: Options) -> bool:
         """Whether every seed's split has the same sizes."""
+        if self.images is not None and not self.trains_on_all and self.images.has_copies:
+            return False
         distinct = self.frequencies > 0
         groups = [self.object_ids[distinct]]
         if options.holds_out:

@@ -120,63 +120,47 @@ class PretrainedData(Data):
 
     @cached_property
     def _folder(self) -> Path:
-        source = (self.images.checksum, *self._recipe)
-        if self.stored is None:
-            return cached("pretrained_vision", source, VERSION, self._pretrain)
-        return cached(
-            "stored_vision", (source, _digest(self.stored)), VERSION, self._cache_stored_vision
-        )
+        stored = [_digest(self.stored)] if self.stored else []
+        source = (self.images.checksum, *self._recipe, *stored)
+        return cached("pretrained_vision", source, VERSION, self._build)
 
-    def _pretrain(self, folder: Path) -> None:
-        print(f"Pretraining vision on {self.images.world.name}, once", file=sys.stderr)
+    def _build(self, folder: Path) -> None:
+        """Cache the encoder's weights, every image's features, and the classifier's accuracy."""
+        rng = generator(self.options.vision_seed, "pretraining")
+        vision = encoder([rng], self.options, self.input_shape, torch.device("cpu"))
         classes = torch.from_numpy(row_ids(self.world.meanings))
-        vision, head = train_classifier(self.images, classes, self._split.train, self.options)
-        features, test = self._write_cache(folder, vision), torch.from_numpy(self._split.test)
-        accuracy = (head(features[None, test])[0].argmax(-1) == classes[test]).double().mean()
-        write_array(folder / "accuracy.npy", accuracy.numpy())
-        share = f"{accuracy:.1%} of the {self.options.test_images} images"
-        print(f"It classifies {share} correctly", file=sys.stderr)
-
-    def _cache_stored_vision(self, folder: Path) -> None:
-        assert self.stored is not None
-        rngs = [generator(self.options.vision_seed, "pretraining")]
-        vision = encoder(rngs, self.options, self.input_shape, torch.device("cpu"))
-        vision.load_state_dict(self.stored)
-        self._write_cache(folder, vision)
-
-    @torch.no_grad()
-    def _write_cache(self, folder: Path, vision: nn.Module) -> Tensor:
-        """Store the weights and every image's features, and return the features."""
+        if self.stored:
+            vision.load_state_dict(self.stored)
+        else:
+            print(f"Pretraining vision on {self.images.world.name}, once", file=sys.stderr)
+            head = Dense([rng], WIDTH, int(classes.max()) + 1, glorot=True)
+            self._train(nn.Sequential(vision, head), classes, rng)
         # One array is filled in place. A list of small tensors would fragment a GB of memory.
         features = torch.empty(len(self.world), WIDTH)
-        for part in torch.arange(len(self.world)).split(EVALUATION_BATCH):
-            features[part] = vision(self.images.images(part[None]))[0]
+        with torch.no_grad():
+            for part in torch.arange(len(self.world)).split(EVALUATION_BATCH):
+                features[part] = vision(self.images.images(part[None]))[0]
         write_array(folder / "features.npy", features.numpy())
         checkpoints.save(folder / "weights.pt", vision.state_dict())
-        return features
+        if not self.stored:
+            test = torch.from_numpy(self._split.test)
+            accuracy = (head(features[None, test])[0].argmax(-1) == classes[test]).double().mean()
+            write_array(folder / "accuracy.npy", accuracy.numpy())
+            share = f"{accuracy:.1%} of the {self.options.test_images} images"
+            print(f"It classifies {share} correctly", file=sys.stderr)
+
+    def _train(self, classifier: nn.Module, classes: Tensor, rng: np.random.Generator) -> None:
+        optimizer = torch.optim.Adam(classifier.parameters(), LEARNING_RATE, fused=True)
+        for _ in range(self.options.vision_updates):
+            batch = torch.from_numpy(rng.choice(self._split.train, BATCH_SIZE))
+            logits = classifier(self.images.images(batch[None]))[0]
+            optimizer.zero_grad()
+            nn.functional.cross_entropy(logits, classes[batch]).backward()
+            optimizer.step()
 
 
 def _digest(weights: Mapping[str, Tensor]) -> str:
     return digest(*(weights[name].numpy().tobytes() for name in sorted(weights)))
-
-
-def train_classifier(
-    images: ImageSet, classes: Tensor, rows: np.ndarray, options: ImageOptions
-) -> tuple[nn.Module, nn.Module]:
-    """Train an encoder and a linear head, on the CPU, to predict `classes` (N,) from `rows`."""
-    rng = generator(options.vision_seed, "pretraining")
-    vision = encoder([rng], options, images.image_shape, torch.device("cpu"))
-    head = Dense([rng], WIDTH, int(classes.max()) + 1, glorot=True)
-    optimizer = torch.optim.Adam(
-        [*vision.parameters(), *head.parameters()], LEARNING_RATE, fused=True
-    )
-    for _ in range(options.vision_updates):
-        batch = torch.from_numpy(rng.choice(rows, BATCH_SIZE))
-        logits = head(vision(images.images(batch[None])))[0]
-        optimizer.zero_grad()
-        nn.functional.cross_entropy(logits, classes[batch]).backward()
-        optimizer.step()
-    return vision, head
 
 
 def pretrained_data(images: ImageSet, options: ImageOptions) -> PretrainedData:

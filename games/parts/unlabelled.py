@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from games.options import Options
-from games.parts.backbone_data import BackboneData
 from games.parts.data import EVALUATION_BATCH, Data
 from games.parts.objects import Objects
 from games.parts.tasks import Batch, cross_entropy
@@ -48,11 +47,6 @@ class UnlabelledData(Data):
 
     def splits_evenly(self, options: Options) -> bool:
         return True
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class UnlabelledPictures(UnlabelledData, BackboneData):
-    """The vectors are a backbone's features of each view of each picture."""
 
 
 @dataclass

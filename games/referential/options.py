@@ -103,6 +103,6 @@ def _has_no_training_labels(given: Mapping[str, Any]) -> bool:
         return True
     if given.get("folder_pattern") or dataset in ("", "grid", *NAMED_SETS):
         return False
-    from compolab.datasets.unlabelled import lacks_labels  # It loads torch.
+    from compolab.datasets.catalog import lacks_labels  # It loads torch.
 
     return lacks_labels(Path(dataset).expanduser())

@@ -4,42 +4,34 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-import numpy as np
-import torch
-
 from compolab.datasets import NAMED_SETS
 from compolab.datasets.cache import file_stamp
-from compolab.datasets.catalog import names_images
-from compolab.datasets.embedding_files import holds_embeddings, load_embeddings
-from compolab.datasets.embeddings import embed
-from compolab.datasets.images import ImageSet
-from compolab.datasets.unlabelled import (
-    embedding_world,
-    first_copies,
-    first_picture_copies,
-    open_picture_folder,
-)
+from compolab.datasets.catalog import holds_embeddings, names_images
+from compolab.datasets.embedding_files import load_embeddings
+from compolab.datasets.image_files import table_world
+from compolab.datasets.images import first_copies
+from compolab.datasets.world import World
 from compolab.errors import InputError
 from compolab.metrics.registry import METRICS
-from games.parts.loading import image_set, show_once
-from games.parts.unlabelled import UnlabelledData, UnlabelledPictures
+from compolab.tables import read_table
+from games.parts.loading import image_set, show_once, through_backbone
+from games.parts.unlabelled import UnlabelledData
 from games.referential.options import ReferentialOptions
-
-Features = tuple[str, ...] | None
 
 
 def unlabelled_data(options: ReferentialOptions) -> UnlabelledData:
     path = Path(options.dataset).expanduser()
     labels = None if options.labels is None else Path(options.labels).expanduser()
-    features = None if options.features is None else tuple(options.features)
     if options.dataset not in NAMED_SETS and holds_embeddings(path):
         options.refuse_image_flags("filters")
         if options.views is not None:
             raise InputError(f"--views needs pictures, and --dataset {path} holds embeddings")
-        data = _embeddings(path, labels, features, _stamps(path, labels))
+        features = None if options.features is None else tuple(options.features)
+        stamps = [file_stamp(file) for file in (path, labels) if file and file.exists()]
+        data = _embeddings(path, labels, features, *stamps)
     else:
-        data = _pictures(options, path, labels, features)
-    if features and not data.world.attributes:
+        data = _pictures(options, labels)
+    if options.features and not data.world.attributes:
         raise InputError("--features chooses among labels, and there are none: add --labels")
     for name in options.metric or ():
         if name in METRICS and METRICS[name].needs_meanings and not data.world.attributes:
@@ -61,9 +53,7 @@ def unlabelled_data(options: ReferentialOptions) -> UnlabelledData:
     return data
 
 
-def _pictures(
-    options: ReferentialOptions, path: Path, labels: Path | None, features: Features
-) -> UnlabelledData:
+def _pictures(options: ReferentialOptions, labels: Path | None) -> UnlabelledData:
     if options.dataset == "grid" or not names_images(options.dataset):
         raise InputError("--unlabelled needs pictures or embeddings as --dataset")
     if not options.backbone:
@@ -71,56 +61,23 @@ def _pictures(
             "training without labels needs a backbone, as in --vision timm:resnet18.a1_in1k; to "
             "train with labels, give a CSV of file names and attributes, or --folder_pattern"
         )
-    if options.dataset not in NAMED_SETS and path.is_dir() and options.folder_pattern is None:
-        if options.data_dir or options.images_per_combination:
-            raise InputError("--data_dir and --images_per_combination do nothing for a folder")
-        arguments = path.resolve(), labels, features, _stamps(labels)
-        if _folder(*arguments).is_outdated():
-            _folder.cache_clear()
-        images = _folder(*arguments)
-    elif labels is not None:
-        raise InputError("these pictures have labels already: drop --labels")
-    else:
-        images = image_set(options)
-    device = "cuda" if torch.cuda.is_available() and not options.no_cuda else "cpu"
-    return _in_views(images, options.backbone, options.vision_size, options.views or 1, device)
+    images, n_views = image_set(options, unlabelled=True, labels=labels), options.views or 1
+    data = UnlabelledData(images.world, images, first_copies=images.first_copies, n_views=n_views)
+    return through_backbone(data, options, n_views)
 
 
-def _stamps(*paths: Path | None) -> tuple[object, ...]:
-    return tuple(file_stamp(path) for path in paths if path and path.exists())
-
-
-# The runs of a sweep share one copy of each of these, until its files change.
-
-
-@lru_cache(maxsize=1)
-def _embeddings(path: Path, labels: Path | None, features: Features, _: object) -> UnlabelledData:
+@lru_cache(maxsize=1)  # The runs of a sweep share one copy, until the files' stamps change.
+def _embeddings(
+    path: Path, labels: Path | None, features: tuple[str, ...] | None, *_stamps: object
+) -> UnlabelledData:
     vectors = load_embeddings(path)
-    world = embedding_world(path, len(vectors), labels, features)
+    world = World.unlabelled(f"file:{path.name}", len(vectors))
+    if labels is not None:
+        world = replace(table_world(read_table(labels), features), name=world.name)
+        if len(world) != len(vectors):
+            raise InputError(
+                f"--labels {labels} has {len(world):,} rows, but needs one for each of the "
+                f"{len(vectors):,} embeddings"
+            )
     copies = first_copies(row + 0 for row in vectors)  # Adding 0 turns −0 into 0.
     return UnlabelledData(world, inputs=vectors, first_copies=copies)
-
-
-@lru_cache(maxsize=1)
-def _folder(root: Path, labels: Path | None, features: Features, _: object) -> ImageSet:
-    return open_picture_folder(root, labels, features)
-
-
-@lru_cache(maxsize=2)
-def _in_views(
-    images: ImageSet, backbone: str, side: int | None, n_views: int, device: str
-) -> UnlabelledData:
-    """A single view is the picture as it is."""
-    seeds = [None] if n_views == 1 else range(n_views)
-    views = [embed(images.originals, backbone, side=side, view=x, device=device) for x in seeds]
-    if len({view.weights_digest for view in views}) > 1:
-        raise InputError(f"cached views come from other weights of {backbone}: empty the cache")
-    features = np.concatenate([view.features for view in views])
-    return UnlabelledPictures(
-        replace(images.world, name=f"{images.world.name} (timm:{backbone})"),
-        images,
-        backbone=backbone,
-        embeddings=replace(views[0], features=features),
-        first_copies=first_picture_copies(images),
-        n_views=n_views,
-    )

@@ -10,7 +10,7 @@ from PIL import Image
 from compolab.datasets import embeddings
 from compolab.datasets.catalog import open_images
 from compolab.datasets.embeddings import embed
-from compolab.datasets.originals import from_array, from_files
+from compolab.datasets.pictures import Originals
 from compolab.errors import InputError
 from games import noisy_images, referential
 
@@ -38,32 +38,40 @@ def backbone(monkeypatch, cache):
     return MeanColour
 
 
-def test_files_and_arrays_are_seen_at_their_own_size(tmp_path, random_images):
+@pytest.fixture
+def from_array(tmp_path):
+    def saved(images):
+        np.savez(tmp_path / "a.npz", images=images, kind=np.arange(len(images)) % 2)
+        return open_images(str(tmp_path / "a.npz")).originals
+
+    return saved
+
+
+def test_files_and_arrays_are_seen_at_their_own_size(tmp_path, random_images, from_array):
     images = random_images(3, 150, 300, 3)
     expected = np.c_[[300] * 3, images.mean((1, 2))]
     for number, image in enumerate(images):
         Image.fromarray(image).save(tmp_path / f"{number}.bmp")
     (tmp_path / "t.csv").write_text("file,kind\n0.bmp,a\n1.bmp,b\n2.bmp,a")
-    np.savez(tmp_path / "a.npz", images=images, kind=[0, 1, 0])
-    sets = [open_images(str(tmp_path / name)) for name in ("t.csv", "a.npz")]
-    assert sets[0].image_shape == sets[1].image_shape == (64, 128, 3)
-    for pictures in (from_array(images), sets[0].originals, sets[1].originals):
+    table = open_images(str(tmp_path / "t.csv"))
+    assert table.image_shape == (64, 128, 3)
+    for pictures in (table.originals, from_array(images)):
         np.testing.assert_allclose(embed(pictures, "m").features, expected, rtol=1e-6)
 
 
 def test_the_cache_follows_the_pictures_content(cards, backbone):
     files = sorted(cards.glob("*/*"))
-    before = embed(from_files(files), "m").features
+    before = embed(Originals.from_files(files), "m").features
     backbone.seen = 0
     moved = shutil.copytree(cards, cards.with_name("copy"))
-    embed(from_files(sorted(moved.glob("*/*"))), "m")
+    embed(Originals.from_files(sorted(moved.glob("*/*"))), "m")
     assert backbone.seen == 0
     shutil.copy2(files[-1], files[0])
-    after = embed(from_files(files), "m").features
+    after = embed(Originals.from_files(files), "m").features
     np.testing.assert_array_equal(after, before[[-1, *range(1, 30)]])
     for other in ({"backbone": "n"}, {"backbone": "m", "side": 64}):
         backbone.seen = 0
-        embed(from_files(files), **other)
+        embed(Originals.from_files(files), **other)
         assert backbone.seen > 30
 
 
@@ -71,13 +79,15 @@ def test_a_picture_that_changes_meanwhile_is_noticed(cards, backbone):
     files = sorted(cards.glob("*/*"))
     backbone.before_batch = lambda: shutil.copy(files[-1], files[0])
     with pytest.raises(InputError, match="changed while"):
-        embed(from_files(files), "m")
+        embed(Originals.from_files(files), "m")
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("view", [None, 1])
 @pytest.mark.parametrize(("weights", "n_computed"), [("first", 14), ("second", 30)])
-def test_a_killed_extraction_goes_on(backbone, random_images, cache, view, weights, n_computed):
+def test_a_killed_extraction_goes_on(
+    backbone, from_array, random_images, cache, view, weights, n_computed
+):
     pictures = from_array(random_images(30, 20, 20, 3))
     expected = embed(pictures, "whole", view=view).features
 
@@ -95,7 +105,7 @@ def test_a_killed_extraction_goes_on(backbone, random_images, cache, view, weigh
     assert backbone.seen == 1 + n_computed  # One blank picture gives the number of features.
 
 
-def test_views_differ_by_seed_and_by_picture_but_keep_the_hue():
+def test_views_differ_by_seed_and_by_picture_but_keep_the_hue(from_array):
     pictures = from_array(np.broadcast_to(np.uint8([150, 40, 40]), (9, 50, 50, 3)))
     first, second = (embed(pictures, "m", view=view).features for view in (0, 1))
     assert len(np.unique(np.r_[first, second], axis=0)) == 18
@@ -114,12 +124,13 @@ def test_only_timms_own_names_pass_the_flag(name):
 def test_the_games_learn_from_features_and_resume(game, cards, card_pattern, tmp_path, backbone):
     def train(folder, n_epochs):
         flags = f"--vision timm:m --random_seed 1 --train_fraction 0.7 --n_epochs {n_epochs}"
+        flags += " --updates_per_epoch 60 --batch_size 32 --lr 0.01 --kl_updates 60"
         paths = ["--dataset", str(cards), "--out_dir", str(tmp_path / folder)]
         game.main([*paths, "--folder_pattern", card_pattern, *flags.split()])
         last = json.loads((tmp_path / folder / "metrics.jsonl").read_text().splitlines()[-1])
         return last["train_acc"], last["loss"]
 
-    train("resumed", 2)
-    accuracy, loss = train("resumed", 3)
-    assert accuracy > 0.8 and train("whole", 3) == (accuracy, loss)
+    train("resumed", 1)
+    accuracy, loss = train("resumed", 2)
+    assert accuracy > 0.8 and train("whole", 2) == (accuracy, loss)
     assert backbone.seen == 1 + 30

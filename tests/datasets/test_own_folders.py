@@ -60,7 +60,7 @@ def test_an_edited_image_replaces_the_cache(folder, cache, pixels_of):
         (TABLE + "./a.png,red,9", "already listed on line 2"),
         (TABLE + ",red,9", "line 4: 'file' is empty"),
         (TABLE + "labels.csv,red,9", "labels.csv is not an image"),
-        (TABLE.replace("file", "photo"), "needs a column named 'file'"),
+        (TABLE.replace("file", "photo"), "has no column 'file'"),
         ("file\na.png\n", "no attribute columns"),
     ],
     ids=range(7),

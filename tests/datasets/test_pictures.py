@@ -44,7 +44,7 @@ def grey_of(tmp_path):
 
     def read_file(content):
         (tmp_path / "picture").write_bytes(content)
-        return next(read_pixel_blocks({"picture": tmp_path / "picture"}))[0, ..., 0]
+        return next(read_pixel_blocks([tmp_path / "picture"]))[0, ..., 0]
 
     return read_file
 
@@ -148,13 +148,13 @@ def test_a_mistyped_exif_tag_does_not_stop_the_turn(grey_of):
     ids=["signed 8", "signed 16", "float", "orientation as text", "empty"],
 )
 def test_unclear_pictures_are_refused(grey_of, content, cause):
-    with pytest.raises(InputError, match=f"^picture .*{cause}"):
+    with pytest.raises(InputError, match=f"picture .*{cause}"):
         grey_of(content)
 
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("file_format", ["JPEG", "PNG", "TIFF", "WEBP", "GIF", "BMP"])
-def test_damaged_files_never_end_in_a_traceback(file_format, random_images):
+def test_damaged_files_never_end_in_a_traceback(grey_of, file_format, random_images):
     exif = b"Exif\0\0" + tiff_header({274: 6})
     whole = saved(Image.fromarray(random_images(6, 8, 3)), file_format, exif=exif)
     rng, refused = np.random.default_rng(0), 0
@@ -162,7 +162,7 @@ def test_damaged_files_never_end_in_a_traceback(file_format, random_images):
         content = np.frombuffer(whole, np.uint8).copy()
         content[rng.integers(len(whole) // 2, size=2)] = rng.integers(16, size=2)
         try:
-            next(read_pixel_blocks({"picture": content.tobytes()}))
+            grey_of(content.tobytes())
         except InputError:
             refused += 1
     assert refused

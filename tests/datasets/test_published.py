@@ -1,5 +1,6 @@
 """Shapes3D and obverter, on small files in their formats."""
 
+import hashlib
 import shutil
 import sys
 import tarfile
@@ -10,7 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from compolab.datasets import array_files
+from compolab.datasets import array_files, shapes3d
 from compolab.datasets.catalog import open_images
 from compolab.errors import InputError
 
@@ -28,14 +29,6 @@ def h5(tmp_path, cache, random_images):
         file.create_dataset("images", data=images, chunks=(25, 16, 16, 1), compression="gzip")
         file["labels"] = LABELS
     return path
-
-
-@pytest.fixture
-def downloads(monkeypatch):
-    """Sets what TFDS's download does, so that no test reaches the network."""
-    tfds = pytest.importorskip("tensorflow_datasets", reason="needs the extra [tfds]")
-    monkeypatch.setattr("tensorflow_datasets.core.utils.gcs_utils._is_gcs_disabled", True)
-    return lambda action: monkeypatch.setattr(tfds.download.DownloadManager, "download", action)
 
 
 def test_h5_keeps_four_object_hues(h5, random_images, pixels_of, names_of, monkeypatch, capsys):
@@ -59,41 +52,51 @@ def test_a_hue_among_the_features_is_cut_too(h5, random_images, pixels_of):
 
 
 @pytest.mark.slow
-def test_tfds_gives_the_same_set_as_the_h5(h5, cache, downloads, pixels_of, names_of, capsys):
-    downloads(lambda manager, url: h5)
-    expected = open_images("shapes3d", data_dir=h5.parent)
-    for data in (open_images("shapes3d"), open_images("shapes3d", data_dir=cache / "tfds")):
-        assert names_of(data.world) == names_of(expected.world)
-        np.testing.assert_array_equal(pixels_of(data), pixels_of(expected))
+def test_tfds_gives_the_same_set_as_the_h5(h5, tmp_path, monkeypatch, pixels_of, names_of, capsys):
+    tfds = pytest.importorskip("tensorflow_datasets", reason="needs the extra [tfds]")
+    from tensorflow_datasets.datasets.shapes3d.shapes3d_dataset_builder import Builder
+
+    # TFDS's own builder, kept from the network and from TensorFlow's PNG encoder.
+    monkeypatch.setattr("tensorflow_datasets.core.utils.gcs_utils._is_gcs_disabled", True)
+    monkeypatch.setattr(tfds.download.DownloadManager, "download", lambda manager, url: h5)
+    encode = tfds.features.Image.encode_example
+    monkeypatch.setattr(
+        tfds.features.Image, "encode_example", lambda self, x: encode(self, Image.fromarray(x))
+    )
+    Builder(data_dir=tmp_path / "tfds", file_format="array_record").download_and_prepare(
+        download_config=tfds.download.DownloadConfig(try_download_gcs=False)
+    )
+    capsys.readouterr()
+
+    data, expected = (open_images("shapes3d", data_dir=x) for x in (tmp_path / "tfds", h5))
+    assert names_of(data.world) == names_of(expected.world)
+    np.testing.assert_array_equal(pixels_of(data), pixels_of(expected))
     assert capsys.readouterr().out == ""
 
-    (records,) = cache.glob("tfds/shapes3d/*/*array_record*")
+    (records,) = tmp_path.glob("tfds/shapes3d/*/*array_record*")
     records.write_bytes(records.read_bytes()[:100_000])
     with pytest.raises(InputError, match="can't read shapes3d"):
-        open_images("shapes3d", ["shape"], cache / "tfds")
+        open_images("shapes3d", ["shape"], tmp_path / "tfds")
 
 
-def test_a_failed_download_names_the_way_round(downloads, refusal):
-    def fail(manager, url):
-        raise ConnectionError("no route\nto host")
-
-    downloads(fail)
+def test_the_download_is_checked_and_not_kept(h5, cache, monkeypatch, refusal, pixels_of):
+    monkeypatch.setattr(shapes3d, "URL", h5.with_name("gone.h5").as_uri())
     line = refusal("shapes3d")
-    assert "no route to host" in line and "3dshapes.h5" in line and "--data_dir" in line
+    assert "gone.h5" in line and "3dshapes.h5" in line and "--data_dir" in line
+    monkeypatch.setattr(shapes3d, "URL", h5.as_uri())
+    assert "invalid hash" in refusal("shapes3d")
+    monkeypatch.setattr(shapes3d, "SHA256", hashlib.sha256(h5.read_bytes()).hexdigest())
+    data, expected = open_images("shapes3d"), open_images("shapes3d", data_dir=h5)
+    np.testing.assert_array_equal(pixels_of(data), pixels_of(expected))
+    assert not list(cache.rglob("*.h5"))
 
 
-def test_without_tfds_the_extra_is_named(monkeypatch, refusal):
+def test_without_tfds_the_extra_is_named(tmp_path, monkeypatch, refusal):
     for name in {"tensorflow_datasets", *sys.modules}:
         if name.startswith("tensorflow_datasets"):
             monkeypatch.setitem(sys.modules, name, None)
-    assert "[tfds]" in refusal("shapes3d")
-
-
-def test_without_array_record_nothing_is_downloaded(downloads, monkeypatch, refusal):
-    downloads(lambda manager, url: pytest.fail("it began to download"))
-    monkeypatch.setitem(sys.modules, "array_record", None)
-    line = refusal("shapes3d")
-    assert "without array_record" in line and "--data_dir" in line
+    (tmp_path / "tfds/shapes3d/2.0.0/records").mkdir(parents=True)
+    assert "[tfds]" in refusal("shapes3d", "--data_dir", "tfds")
 
 
 def test_bad_copies_of_shapes3d_are_refused(h5, refusal):

@@ -8,23 +8,15 @@ import torch
 from compolab.datasets import raytrace as rt
 from compolab.datasets import rendered_obverter
 from compolab.datasets.catalog import open_images, symbolic_world
-from compolab.datasets.shapes3d_factors import FACTORS, ORIENTATIONS, SCALES, SHAPES
+from compolab.datasets.shapes3d import FACTORS, ORIENTATIONS, SCALES, SHAPES
 from compolab.datasets.shapes3d_scene import View, solids
 
 FEATURES = ["object_hue", "shape", "floor_hue", "wall_hue"]
 
 
-@pytest.fixture(scope="module")
-def scenes(tmp_path_factory):
-    """Opens rendered_shapes3d, which is drawn once."""
-    folder = tmp_path_factory.mktemp("cache")
-
-    def open_scenes(features=None):
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setenv("COMPOLAB_CACHE", str(folder))
-            return open_images("rendered_shapes3d", features)
-
-    return open_scenes
+def scenes(features=None):
+    """From the cache that all tests share, so that it is drawn once."""
+    return open_images("rendered_shapes3d", features)
 
 
 def draw(shape, degrees=0.0, floor=5, wall=7):
@@ -34,14 +26,14 @@ def draw(shape, degrees=0.0, floor=5, wall=7):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("count", "size"), [(2, 192_000), (3, 76_800), (4, 30_720)])
-def test_sizes_are_the_papers_and_meanings_are_balanced(scenes, count, size):
+def test_sizes_are_the_papers_and_meanings_are_balanced(count, size):
     world = scenes(FEATURES[:count]).world
     assert (world.name, len(world), world.n_values) == ("rendered_shapes3d", size, (4,) * count)
     assert set(np.unique(world.meanings, axis=0, return_counts=True)[1]) == {size // 4**count}
 
 
 @pytest.mark.slow
-def test_default_features_and_memoising(scenes):
+def test_default_features_and_memoising():
     assert scenes().world.attributes == {
         "object_hue": ("red", "orange", "yellow", "green"),
         "shape": ("cube", "cylinder", "sphere", "capsule"),
@@ -50,7 +42,7 @@ def test_default_features_and_memoising(scenes):
 
 
 @pytest.mark.parametrize("shape", [(), (0,), (5,), (3, 2)])
-def test_batches_take_the_shape_of_the_index(scenes, shape):
+def test_batches_take_the_shape_of_the_index(shape):
     data = scenes()
     index = torch.randint(192_000, shape, generator=torch.Generator().manual_seed(0))
     batch = data.images(index)
@@ -63,7 +55,7 @@ def test_batches_take_the_shape_of_the_index(scenes, shape):
 
 
 @pytest.mark.slow
-def test_strips_join_into_the_scene_that_the_labels_describe(scenes):
+def test_strips_join_into_the_scene_that_the_labels_describe():
     data = scenes(list(FACTORS))
     for number in np.random.default_rng(0).integers(len(data.world), size=25):
         floor, wall, hue, scale, shape, orientation = data.world.meanings[number]
@@ -72,13 +64,13 @@ def test_strips_join_into_the_scene_that_the_labels_describe(scenes):
         np.testing.assert_array_equal(data.images(torch.tensor(number)), whole)
 
 
-def test_every_image_of_a_full_grid_is_different(scenes):
+def test_every_image_of_a_full_grid_is_different():
     data = scenes(list(FACTORS))
     numbers = np.flatnonzero((data.world.meanings[:, :2] == [3, 1]).all(axis=1))
     assert len({image.tobytes() for image in data.images(torch.tensor(numbers)).numpy()}) == 1920
 
 
-def test_pixels_have_the_labelled_hues(scenes):
+def test_pixels_have_the_labelled_hues():
     data = scenes()
     for number in np.random.default_rng(1).integers(192_000, size=50):
         image = data.images(torch.tensor(number)).numpy()
@@ -173,7 +165,7 @@ def test_symbolic_world_lists_each_combination_once():
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
-def test_the_resident_copy_holds_the_same_images(scenes, device):
+def test_the_resident_copy_holds_the_same_images(device):
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
     data = scenes(FEATURES)

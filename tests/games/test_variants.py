@@ -4,8 +4,7 @@ import torch
 from PIL import Image
 
 from compolab.datasets.attributes import grid_world
-from compolab.datasets.holdout import random_pairs
-from compolab.datasets.splits import row_ids, split_rows
+from compolab.datasets.splits import random_pairs, row_ids, split_rows
 from compolab.datasets.transforms import scramble, shuffle_tiles
 from compolab.files.runs import RunFolder
 
@@ -109,7 +108,7 @@ def test_the_image_game_trains_on_a_users_own_grey_images(lab, capsys):
     rows = ["file,[bold]shade,side"]
     for index in range(40):
         image = np.zeros((20, 24), np.uint8)
-        image[:, :8] = 80 * (1 + index % 3)
+        image[:, :8], image[0, 12] = 80 * (1 + index % 3), index  # No two are equal.
         Image.fromarray(image[:, ::-1] if index % 2 else image).save(lab.root / f"{index}.png")
         rows.append(
             f"{index}.png,{['dim', '[/mid]', 'lit'][index % 3]},{['left', 'right'][index % 2]}"

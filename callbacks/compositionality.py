@@ -13,6 +13,7 @@ from compolab.engine import Callback, Interaction
 from compolab.engine.interactions import (
     RHO,
     SENT_BY_EACH,
+    SENT_MESSAGE,
     Eos,
     read_language,
     rows_by_run,
@@ -21,7 +22,7 @@ from compolab.engine.interactions import (
 from compolab.engine.meanings import MeaningFinder, Meanings
 from compolab.engine.messages import EOS
 from compolab.engine.senders import parts_of
-from compolab.engine.taps import log_sent, senders_of
+from compolab.engine.taps import agents_of, log_sent
 from compolab.errors import InputError
 from compolab.files.writing import strict_json
 from compolab.metrics.embeddings import read_embeddings
@@ -76,8 +77,10 @@ class CompositionalityLogger(Callback):
         if embeddings not in (None, "sender_input") and not callable(embeddings):
             raise InputError(f'embeddings must be "sender_input" or a function, not {embeddings!r}')
         self.embeddings, self._has_attributes = embeddings, not embeddings or meanings is not None
-        meanings = meanings if self._has_attributes else _row_numbers
-        self.finder, self.eos, self.echo = MeaningFinder(meanings, "the metrics"), eos, echo
+        self.finder = MeaningFinder(
+            meanings if self._has_attributes else no_meanings, "the metrics"
+        )
+        self.eos, self.echo = eos, echo
         self._metrics = {**choose_metrics(metrics), **choose_metrics(extra_metrics)}
         self._may_add_length, self._is_first = metrics is LOGGED, True
         self._game: Any = None
@@ -95,18 +98,23 @@ class CompositionalityLogger(Callback):
     def on_batch_end(
         self, logs: Interaction, loss: Tensor, batch_id: int, is_training: bool = True
     ) -> None:
-        if not is_training and len(senders := senders_of(self._game)) > 1:
+        if logs.message is None:
+            return
+        senders = agents_of(self._game)
+        if len(senders) > 1 and not is_training:
             logs.aux_input = (logs.aux_input or {}) | {SENT_BY_EACH: ask_each(senders, logs)}
-        log_sent(self._game, logs)
+        log_sent(senders, logs)
 
     def on_epoch_end(self, loss: float, logs: Interaction, epoch: int) -> None:
-        _skip_batches_without_rho(logs)
+        # Average ρ over the batches that have one. A NaN would spoil other callbacks' means.
+        if RHO in logs.aux:
+            logs.aux[RHO] = logs.aux[RHO].double().nanmean(0, keepdim=True)
 
     def on_validation_end(self, loss: float, logs: Interaction, epoch: int) -> None:
-        _skip_batches_without_rho(logs)
+        self.on_epoch_end(loss, logs, epoch)
         meanings, languages, eos = self.read(logs)
         if self._is_first:
-            self._begin(logs, eos)
+            self._fix_keys(logs, eos)
         vectors = self._vectors(logs, len(meanings))
 
         def score(messages: np.ndarray, rows: Any = slice(None)) -> dict[str, float]:
@@ -123,26 +131,16 @@ class CompositionalityLogger(Callback):
             for name in each[0]:
                 logs.aux[name] = torch.tensor([[run[name] for run in each]], dtype=torch.float64)
             return
-
         each = [score(messages) for messages in languages]
         scores = {name: sum(sender[name] for sender in each) / len(each) for name in each[0]}
         if len(languages) > 1:
             scores["agreement"] = agreement(meanings, languages, eos)
         logs.aux |= {name: torch.tensor([x], dtype=torch.float64) for name, x in scores.items()}
-        line = summarise(loss, logs, epoch)
-        if self._echoes():
-            print(strict_json(line), flush=True)
-        for callback in self._others:
-            if hasattr(progress := getattr(callback, "progress", None), "info_table"):
-                _widen_table(progress, logs.aux)
-            # EGG's wandb logger doesn't read `aux`. It commits these with its own values.
-            if hasattr(callback, "log_to_wandb") and self.trainer.distributed_context.is_leader:
-                ours = [name for name in (*scores, RHO) if name in logs.aux]
-                callback.log_to_wandb({name: line[name] for name in ("epoch", *ours)})
+        self._show(summarise(loss, logs, epoch), [*scores, RHO], logs)
 
     def read(self, logs: Interaction) -> Languages:
         """The languages in a validation's interaction: the rows that every metric gets."""
-        senders = senders_of(self._game)
+        senders = agents_of(self._game)
         has_eos = self.eos == "auto" and senders and all(parts_of(s).eos == EOS for s in senders)
         meanings, messages, eos = read_language(logs, self.finder, EOS if has_eos else self.eos)
         by_each = (logs.aux_input or {}).get(SENT_BY_EACH)
@@ -157,8 +155,8 @@ class CompositionalityLogger(Callback):
             raise InputError(f"there are {len(vectors)} embeddings for {count} messages")
         return vectors
 
-    def _begin(self, logs: Interaction, eos: int | None) -> None:
-        """The first validation fixes the keys, since EGG's loggers need the same ones each time."""
+    def _fix_keys(self, logs: Interaction, eos: int | None) -> None:
+        """The first validation decides the keys, since EGG's loggers need the same each time."""
         self._is_first = False
         has_lengths = self.eos == "auto" and "length" in logs.aux
         if self._may_add_length and (eos is not None or has_lengths):
@@ -166,18 +164,22 @@ class CompositionalityLogger(Callback):
         if taken := [name for name in self._metrics if name in logs.aux and name not in METRICS]:
             raise InputError(f"the game logs `{taken[0]}` already: give your metric another name")
 
-    def _echoes(self) -> bool:
-        if self.echo is not None:
-            return self.echo
-        return not any(
-            hasattr(callback, "aggregate_print") or getattr(callback, "echo", False)
-            for callback in self._others
-        )
+    def _show(self, line: dict[str, Any], ours: list[str], logs: Interaction) -> None:
+        """Print the line if no other callback does, and help EGG's loggers that would miss it."""
+        prints = (hasattr(x, "aggregate_print") or getattr(x, "echo", False) for x in self._others)
+        if not any(prints) if self.echo is None else self.echo:
+            print(strict_json(line), flush=True)
+        for callback in self._others:
+            if hasattr(progress := getattr(callback, "progress", None), "info_table"):
+                _widen_table(progress, logs.aux)
+            # EGG's wandb logger doesn't read `aux`. It commits these with its own values.
+            if hasattr(callback, "log_to_wandb") and self.trainer.distributed_context.is_leader:
+                callback.log_to_wandb({key: line[key] for key in ("epoch", *ours) if key in line})
 
 
-def _row_numbers(logs: Interaction) -> np.ndarray:
-    """Without attributes, each object is a meaning of its own."""
-    return np.arange(0 if logs.message is None else len(logs.message))
+def no_meanings(logs: Interaction) -> np.ndarray:
+    """Stands in where there are no attributes: every object has the meaning 0."""
+    return np.zeros(len((logs.aux_input or {}).get(SENT_MESSAGE, logs.message)), dtype=int)
 
 
 def _widen_table(progress: Any, names: Iterable[str]) -> None:
@@ -189,9 +191,3 @@ def _widen_table(progress: Any, names: Iterable[str]) -> None:
         for row, *cells in zip(table.rows, *(c.cells for c in table.columns), strict=False):
             wider.add_row(*cells, style=row.style)
         progress.info_table = wider
-
-
-def _skip_batches_without_rho(logs: Interaction) -> None:
-    """Average ρ over the batches that have one. A NaN would spoil other callbacks' means."""
-    if RHO in logs.aux:
-        logs.aux[RHO] = logs.aux[RHO].double().nanmean(0, keepdim=True)

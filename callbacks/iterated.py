@@ -5,14 +5,18 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from callbacks.renewal import Renewal
-from compolab.engine.imitation import imitation_loss, logits_layer_of, spoken
+from compolab.engine.imitation import imitation_loss, logits_layer_of
+from compolab.engine.messages import ids_of
 from compolab.engine.senders import parts_of
+from compolab.engine.wrapper import unwrapped
 from compolab.errors import InputError
 
-Examples = dict[str | None, Tensor]
-"""The sender's input under None, and the tensors of `aux_input` under their keys."""
+INPUT = "the sender's input"
+Examples = dict[str, Tensor]
+"""The tensors of `aux_input` that have a row per example, and the sender's input under `INPUT`."""
 
 
 class IteratedLearning(Renewal):
@@ -57,54 +61,52 @@ class IteratedLearning(Renewal):
         self.examples, self.draws, self.batch_dim = examples, draws, batch_dim
         self._frozen = False
 
-    def on_train_begin(self, trainer_instance: Any) -> None:
-        if hasattr(trainer_instance.game, "sender"):  # Refused now, not after a generation.
-            logits_layer_of(parts_of(trainer_instance.game.sender))
-        super().on_train_begin(trainer_instance)
+    def act_on(self, game: Any, optimizer: Optimizer) -> None:
+        super().act_on(game, optimizer)
+        logits_layer_of(parts_of(game.sender))  # Refused now, and not after a generation.
 
     def before_update(self, generation: int, age: int) -> None:
         if generation and not age:
-            self._hand_over()
+            self.hand_over()
         self._freeze_sender(generation > 0 and age < self.receiver_updates)
 
     def on_train_end(self) -> None:
         super().on_train_end()
         self._freeze_sender(False)
 
-    def _hand_over(self) -> None:
-        sender, optimizer, sample = self.game.sender, self.trainer.optimizer, self._sample()
-        leading = sample[None].shape[: self.batch_dim + 1]
-        messages = spoken(sender, sample[None], _aux_input(sample))
-        if messages.shape[: len(leading)] != leading:
+    def hand_over(self) -> None:
+        """Replace both agents, and teach the new sender a sample of the old one's messages."""
+        sender, sample = self.game.sender, self._sample()
+        *runs, count = rows = sample[INPUT].shape[: self.batch_dim + 1]
+        with torch.no_grad():
+            messages = ids_of(unwrapped(sender)(sample[INPUT], _without_input(sample)))
+        if messages.shape[: len(rows)] != rows:
             raise InputError("IteratedLearning needs a sender whose input has a row per example")
-        messages = messages.reshape(*leading, -1)
         self.renew()
         for _ in range(self.imitation_updates):
-            draws = self.draws((*leading[:-1], self.imitation_batch))
-            picks = (draws.double() * leading[-1]).long()
+            picks = (self.draws((*runs, self.imitation_batch)).double() * count).long()
             batch = {key: _take(values, picks) for key, values in sample.items()}
-            losses = imitation_loss(sender, batch[None], _take(messages, picks), _aux_input(batch))
-            optimizer.zero_grad()
+            wanted = _take(messages.reshape(*rows, -1), picks)
+            losses = imitation_loss(sender, batch[INPUT], wanted, _without_input(batch))
+            self.optimizer.zero_grad()
             losses.mean(-1).sum().backward()
-            optimizer.step()
-        optimizer.zero_grad()
+            self.optimizer.step()
+        self.optimizer.zero_grad()
 
     def _sample(self) -> Examples:
         """`pairs` examples without replacement, in one pass: those with the largest random keys."""
         kept: Examples = {}
         keys, axis = torch.empty(0), self.batch_dim
         for batch in self.trainer.train_data if self.examples is None else self.examples:
-            new = _examples_in(batch, axis)
-            new_keys = self.draws(new[None].shape[: axis + 1])
+            new = _examples_in(axis, *batch)
+            new_keys = self.draws(new[INPUT].shape[: axis + 1])
             if kept:
                 new = {key: torch.cat([kept[key], values], axis) for key, values in new.items()}
                 new_keys = torch.cat([keys, new_keys], axis)
             keys, picks = new_keys.topk(min(self.pairs, new_keys.shape[axis]))
             kept = {key: _take(values, picks) for key, values in new.items()}
         if not kept:
-            raise InputError(
-                "IteratedLearning needs train_data that can be iterated more than once"
-            )
+            raise InputError("IteratedLearning needs train_data that can be read more than once")
         device = next(self.game.parameters()).device
         return {key: values.to(device) for key, values in kept.items()}
 
@@ -115,21 +117,19 @@ class IteratedLearning(Renewal):
                 weight.requires_grad_(not frozen)
 
 
-def _examples_in(batch: Sequence[Any], axis: int) -> Examples:
-    sender_input, *others = batch
+def _examples_in(axis: int, sender_input: Any, *others: Any) -> Examples:
     if not torch.is_tensor(sender_input):
         raise InputError("IteratedLearning needs a sender whose input is one tensor")
-    aux_input = (others[2] if len(others) > 2 else None) or {}
-    leading = sender_input.shape[: axis + 1]
-    return {None: sender_input} | {
+    aux_input = others[2] if len(others) > 2 else None
+    return {
         key: values
-        for key, values in aux_input.items()
-        if torch.is_tensor(values) and values.shape[: axis + 1] == leading
+        for key, values in {**(aux_input or {}), INPUT: sender_input}.items()
+        if torch.is_tensor(values) and values.shape[: axis + 1] == sender_input.shape[: axis + 1]
     }
 
 
-def _aux_input(examples: Examples) -> dict[str, Tensor]:
-    return {key: values for key, values in examples.items() if key is not None}
+def _without_input(examples: Examples) -> Examples:
+    return {key: values for key, values in examples.items() if key != INPUT}
 
 
 def _take(values: Tensor, picks: Tensor) -> Tensor:

@@ -10,8 +10,8 @@ from rich.table import Table
 from torch import Tensor
 
 from compolab.engine import Callback, Interaction
-from compolab.engine.batches import batches_per_epoch
 from compolab.engine.interactions import summarise
+from compolab.engine.trainers import batches_per_epoch
 
 SHOWN = ("loss", "acc", "acc_attr", "acc_noisy", "topsim", "posdis", "topo_pearson")
 RECENT = 8

@@ -9,14 +9,14 @@ from torch import Tensor, nn
 from torch.optim import Adagrad, Optimizer
 
 from compolab.engine import Callback
-from compolab.engine.batches import batches_per_epoch, steps_done
+from compolab.engine.trainers import batches_per_epoch, steps_done
 from compolab.errors import InputError
 
 
 class Renewal(Callback, ABC):
     """Acts just before an update, so that no validation meets an agent that is still untrained.
 
-    An update is a step of the optimiser. Their number decides all, so there is no state to save.
+    An update is a step of the optimiser. Only their count matters, so there is no state to save.
     """
 
     agents: tuple[str, ...]
@@ -30,27 +30,27 @@ class Renewal(Callback, ABC):
     def before_update(self, generation: int, age: int) -> None:
         """`generation` counts from 0, and has made `age` updates so far."""
 
+    def act_on(self, game: Any, optimizer: Optimizer) -> None:
+        """Find the weights to renew, or refuse the game. Training does this when it begins."""
+        if not (hasattr(game, "sender") and hasattr(game, "receiver")):
+            name = type(self).__name__
+            raise InputError(f"{name} needs one process, and a game with a sender and a receiver")
+        self.game, self.optimizer = game, optimizer
+        # Frozen weights stay, and so do those that the agents share, such as one vision module.
+        sender, receiver = (
+            {weight for weight in agent.parameters() if weight.requires_grad}
+            for agent in (game.sender, game.receiver)
+        )
+        self.weights = {"sender": sender - receiver, "receiver": receiver - sender}
+        for role in () if self.new_game else self.agents:
+            _check_resettable(getattr(game, role), self.weights[role], role)
+
     def on_train_begin(self, trainer_instance: Any) -> None:
         super().on_train_begin(trainer_instance)
-        name, self.game = type(self).__name__, trainer_instance.game
-        if not all(hasattr(self.game, agent) for agent in ("sender", "receiver")):
-            raise InputError(f"{name} needs one process, and a game with a sender and a receiver")
+        self.act_on(trainer_instance.game, trainer_instance.optimizer)
         self._update_freq = getattr(trainer_instance, "update_freq", 1)
         self._updates = steps_done(trainer_instance, self, self._update_freq)
         self._batch, self._last_begun = 0, -1
-        # Frozen weights stay, and so do those that the agents share, such as one vision module.
-        shared = set(self.game.sender.parameters()) & set(self.game.receiver.parameters())
-        self.weights = {
-            agent: [
-                weight
-                for weight in getattr(self.game, agent).parameters()
-                if weight.requires_grad and weight not in shared
-            ]
-            for agent in ("sender", "receiver")
-        }
-        if self.new_game is None:
-            for agent in self.agents:
-                _check_resettable(getattr(self.game, agent), self.weights[agent], agent)
         self._hook = self.game.register_forward_pre_hook(self._on_forward)
 
     def on_epoch_begin(self, epoch: int) -> None:
@@ -62,10 +62,9 @@ class Renewal(Callback, ABC):
     def renew(self) -> None:
         """Give each of `agents` new first weights, and no optimiser state."""
         fresh = self.new_game() if self.new_game else None
-        for name in self.agents:
-            agent, weights = getattr(self.game, name), self.weights[name]
-            _reinitialise(agent, weights, getattr(fresh, name, None))
-            forget(self.trainer.optimizer, weights)
+        for role in self.agents:
+            _reinitialise(getattr(self.game, role), self.weights[role], getattr(fresh, role, None))
+            forget(self.optimizer, self.weights[role])
 
     def _on_forward(self, game: nn.Module, _batch: Any) -> None:
         if not game.training:
@@ -94,16 +93,13 @@ def forget(optimizer: Optimizer, weights: Iterable[Tensor]) -> None:
 
 
 @torch.no_grad()
-def _reinitialise(agent: nn.Module, weights: list[nn.Parameter], fresh: nn.Module | None) -> None:
+def _reinitialise(agent: nn.Module, weights: set[Tensor], fresh: nn.Module | None) -> None:
     """In place, so that the optimiser and the plugins keep hold of the same tensors."""
-    renewed = set(weights)
-    kept: list[tuple[Tensor, Tensor]] = [
-        (weight, weight.clone()) for weight in agent.parameters() if weight not in renewed
-    ]
+    kept: set[Tensor] = set(agent.parameters()) - weights
     for module in agent.modules():
-        own = set(module.parameters())
-        if own and not own & renewed:
-            kept += [(buffer, buffer.clone()) for buffer in module.buffers(recurse=False)]
+        if (own := set(module.parameters())) and not own & weights:
+            kept.update(module.buffers(recurse=False))
+    before = {tensor: tensor.clone() for tensor in kept}
     if fresh is not None:
         agent.load_state_dict(agent.state_dict() | fresh.state_dict())
     else:
@@ -111,12 +107,12 @@ def _reinitialise(agent: nn.Module, weights: list[nn.Parameter], fresh: nn.Modul
         for module in reversed(list(agent.modules())):
             if callable(reset := getattr(type(module), "reset_parameters", None)):
                 reset(module)
-    for tensor, values in kept:
+    for tensor, values in before.items():
         tensor.copy_(values)
 
 
 @torch.no_grad()
-def _check_resettable(agent: nn.Module, weights: list[nn.Parameter], role: str) -> None:
+def _check_resettable(agent: nn.Module, weights: set[Tensor], role: str) -> None:
     """Try a reset and undo it, to find weights that no `reset_parameters` would reset."""
     before = {name: values.clone() for name, values in agent.state_dict().items()}
     for weight in weights:

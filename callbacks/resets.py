@@ -33,4 +33,4 @@ class ReceiverReset(Renewal):
         if generation and not age:
             self.renew()
             if self.restart_sender:
-                forget(self.trainer.optimizer, self.weights["sender"])
+                forget(self.optimizer, self.weights["sender"])

@@ -1,6 +1,7 @@
 """What every channel shares: a noise level, a source of draws, and both forms of a message."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -26,6 +27,8 @@ class Channel(nn.Module):
     stacks = False
     """Whether this class takes a level for each run, and draws only through `uniform`."""
     changes_length = False
+    silent: bool
+    """True at noise 0, where a channel draws nothing and training goes as without it."""
     times_set = 0
     """How often `noise` was set, so that a schedule can notice a change that it didn't make."""
     _levels: Tensor
@@ -46,14 +49,13 @@ class Channel(nn.Module):
 
     def forward(self, message: Tensor) -> Tensor:
         """Corrupt ids (..., L), or one-hot or relaxed symbols (..., L, V)."""
-        if not message.is_floating_point():
-            if self.silent:
-                return message
-            self._check_ids(message)
-            corrupt = type(self) if self.still_holds("corrupt_ids") else Channel
-            return corrupt.corrupt_ids(self, message.long()).to(message.dtype)
-        self.check_width(message)
-        return message if self.silent else self.corrupt(message)
+        if self.silent:
+            return message
+        self.check(message)
+        if message.is_floating_point():
+            return self.corrupt(message)
+        kind = type(self) if self.still_holds("corrupt_ids") else Channel
+        return kind.corrupt_ids(self, message.long()).to(message.dtype)
 
     def corrupt(self, symbols: Tensor) -> Tensor:
         """Draw errors for one-hot or relaxed symbols: (..., L, V) -> (..., L, V)."""
@@ -65,18 +67,15 @@ class Channel(nn.Module):
 
     def transmit(self, message: Tensor) -> Tensor:
         """Call the channel on a game's messages. A user's channel always gets (B, L, V)."""
-        has_own_forward = type(self).forward is not Channel.forward
-        if self.can_stack() or (self.silent and not has_own_forward):
+        if self.can_stack() or (self.silent and type(self).forward is Channel.forward):
             return self(message)
-        is_ids = not message.is_floating_point()
-        if is_ids and has_own_forward:
-            self._check_ids(message)
+        if not message.is_floating_point():
+            self.check(message)
             symbols = one_hot(message.long(), self.vocab_size).float()
             return self.transmit(symbols).argmax(-1).to(message.dtype)
-        run_axes, batch_axes = self._levels.dim(), message.dim() - (1 if is_ids else 2)
-        sent = message.flatten(run_axes, batch_axes - 1).clone()  # It may be changed in place.
+        run_axes, name = self._levels.dim(), type(self).__name__
+        sent = message.flatten(run_axes, -3).clone()  # The channel may change it in place.
         received = self(sent)
-        name = type(self).__name__
         if not torch.is_tensor(received) or received.shape[:-1] != sent.shape[:-1]:
             raise InputError(f"the channel {name} must return the shape it got, {list(sent.shape)}")
         if sent.requires_grad and not received.requires_grad:
@@ -84,7 +83,7 @@ class Channel(nn.Module):
                 f"the channel {name} loses the gradient, so the sender couldn't learn: move or mix "
                 "the symbols with torch.where, gather or roll, not by way of argmax"
             )
-        return received.to(message.dtype).unflatten(run_axes, message.shape[run_axes:batch_axes])
+        return received.to(message.dtype).unflatten(run_axes, message.shape[run_axes:-2])
 
     def errors(self) -> Tensor | None:
         """E (V, V): row i says what an error turns symbol i into. None if there is no such E."""
@@ -120,14 +119,9 @@ class Channel(nn.Module):
         levels = torch.tensor(noise, dtype=torch.float64)
         if not ((levels >= 0) & (levels <= 1)).all():
             raise InputError(f"noise must be between 0 and 1, not {noise}")
-        self._noise, self._silent = noise, not levels.any()
+        self._noise, self.silent = noise, not levels.any()
         self.times_set += 1
         self._levels = levels.to(self._levels)
-
-    @property
-    def silent(self) -> bool:
-        """True at noise 0, where a channel draws nothing and training goes as without it."""
-        return self._silent
 
     def level(self, symbols: Tensor) -> Tensor:
         """The noise, shaped to broadcast against `symbols`."""
@@ -145,32 +139,26 @@ class Channel(nn.Module):
         """True for each symbol with probability `noise`: (..., V) -> (..., 1)."""
         return self.uniform(symbols[..., :1]) < self.level(symbols)
 
-    def check_width(self, symbols: Tensor) -> None:
-        if symbols.shape[-1:] != (self.vocab_size,):
-            raise InputError(
-                f"the channel has vocab_size {self.vocab_size}, but got symbols of shape "
-                f"{tuple(symbols.shape)}: pass (..., {self.vocab_size}) floats or integer ids"
-            )
-
-    def _check_ids(self, ids: Tensor) -> None:
-        if ids.is_cpu and ((ids < 0) | (ids >= self.vocab_size)).any():
-            raise InputError(f"the message has ids outside vocab_size {self.vocab_size}")
+    def check(self, message: Tensor) -> None:
+        size = self.vocab_size
+        if not message.is_floating_point():
+            if message.is_cpu and ((message < 0) | (message >= size)).any():
+                raise InputError(f"the message has ids outside the channel's vocab_size {size}")
+        elif message.shape[-1:] != (size,):
+            shape = tuple(message.shape)
+            raise InputError(f"the channel has vocab_size {size}, but got symbols of shape {shape}")
 
     def extra_repr(self) -> str:
         return f"vocab_size={self.vocab_size}, noise={self.noise}"
 
 
 def build_channel(
-    kind: Callable[..., object], vocab_size: int, noise: Noise, draws: Draws | None = None
+    kind: Callable[..., Channel], vocab_size: int, noise: Noise, draws: Draws | None = None
 ) -> Channel:
     """The channel that `--channel` names. One that can't stack gets its level as a float."""
-    plain = getattr(kind, "func", kind)
-    if not (isinstance(plain, type) and issubclass(plain, Channel)):
-        name = getattr(plain, "__name__", plain)
-        raise InputError(f"--channel: {name} must be a subclass of channels.Channel")
+    plain: Any = getattr(kind, "func", kind)  # With flags of its own, it is a `partial`.
     if isinstance(noise, Sequence) and not plain.can_stack():
         (noise,) = noise
     channel = kind(vocab_size, noise)
-    assert isinstance(channel, Channel)
     channel.draws = draws
     return channel

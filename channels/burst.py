@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from channels.base import Channel, Draws, Noise
+from channels.base import Channel, Noise
 from compolab.errors import InputError
 
 
@@ -18,15 +18,8 @@ class BurstNoise(Channel):
 
     stacks = True
 
-    def __init__(
-        self,
-        vocab_size: int,
-        noise: Noise,
-        burst_length: float = 3.0,
-        *,
-        draws: Draws | None = None,
-    ) -> None:
-        super().__init__(vocab_size, noise, draws=draws)
+    def __init__(self, vocab_size: int, noise: Noise, burst_length: float = 3.0) -> None:
+        super().__init__(vocab_size, noise)
         if not 1 <= burst_length < math.inf:
             raise InputError(f"burst_length must be a number from 1 up, not {burst_length}")
         self.burst_length = burst_length

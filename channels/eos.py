@@ -1,4 +1,4 @@
-"""What noise does to the end of a message: nothing if it is protected, or else it moves it."""
+"""Protecting a message's EOS from noise, or allowing for noise that moves it."""
 
 from typing import Any
 

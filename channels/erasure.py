@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from channels.base import Channel, Draws, Noise
+from compolab.engine.messages import widened
 from compolab.errors import InputError
 
 
@@ -28,11 +29,10 @@ class ErasureNoise(Channel):
             raise InputError(f"blank must be between 0 and {vocab_size}, not {blank}")
 
     def forward(self, message: Tensor) -> Tensor:
-        received = super().forward(message)
-        return self._widen(received) if received.is_floating_point() else received
+        return widened(super().forward(message), self.blank + 1)
 
     def corrupt(self, symbols: Tensor) -> Tensor:
-        symbols = self._widen(symbols)
+        symbols = widened(symbols, self.blank + 1)
         blank = torch.arange(symbols.shape[-1], device=symbols.device) == self.blank
         return torch.where(self.hits(symbols), blank.to(symbols), symbols)
 
@@ -41,10 +41,6 @@ class ErasureNoise(Channel):
 
     def errors(self) -> Tensor:
         """(V, V), or (V, V + 1) with a blank beyond the vocabulary."""
-        errors = self._widen(torch.zeros(self.vocab_size, self.vocab_size))
+        errors = torch.zeros(self.vocab_size, max(self.vocab_size, self.blank + 1))
         errors[:, self.blank] = 1
         return errors
-
-    def _widen(self, symbols: Tensor) -> Tensor:
-        missing = self.blank + 1 - symbols.shape[-1]
-        return torch.nn.functional.pad(symbols, (0, missing)) if missing > 0 else symbols

@@ -52,7 +52,7 @@ class MatrixNoise(Channel):
 
     def logits(self, logits: Tensor, *, protect_eos: bool = False) -> Tensor:
         """The fast form of `noisy_logits(logits, self.matrix())`, which never builds W."""
-        self.check_width(logits)
+        self.check(logits)
         if self.silent:
             return logits.log_softmax(-1)
         sent = softmax(logits)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from channels.base import Channel
 from compolab.engine import Callback, Interaction
-from compolab.engine.batches import steps_done
+from compolab.engine.trainers import steps_done
 from compolab.errors import InputError
 
 

@@ -3,7 +3,7 @@
 import ast
 import re
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -12,19 +12,18 @@ MISSING = frozenset({"NA", "<NA>", "N/A", "n/a", "#N/A", "NaN", "nan", "None", "
 
 _CALL = r"(?:(?:np|numpy|torch|jnp|tf)\.\w+|[aA]rray|tensor|matrix|u?int\d*|float\d*|c|list)\("
 _TAG = r"\[[A-Z]{2,}\]"  # A tokenizer's [PAD] or [EOS] is a symbol.
+_OPEN = rf"{_CALL}|\(|(?!{_TAG})\["
 _TOKEN = re.compile(
     rf"""\s*(?:
         (?P<quoted>[bu]?(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"))(?=[\s,;)\]]|$)
-        | (?P<tag>{_TAG})
-        | (?P<open>{_CALL}|[(\[])
-        | (?P<close>[)\]])
+        | (?P<open>{_OPEN})
+        | (?P<word>{_TAG}|[^\s,;()\[\]{{}}"]+(?=[\s,;)\]]|$))
         | (?P<comma>[,;])
-        | (?P<word>[^\s,;()\[\]{{}}"]+)(?=[\s,;)\]]|$)
-        | (?P<other>\S+)
+        | (?P<other>[)\]]|\S+)
     )""",
     re.VERBOSE,
 )
-_PRINTED = re.compile(rf"(?!{_TAG})(?:{_CALL}|[(\[{{])", re.VERBOSE)
+_PRINTED = re.compile(rf"{_OPEN}|\{{")
 _PUNCTUATION = re.compile(r"""[,;()\[\]{}'"]""")
 _INTEGER_LIST = re.compile(r"\[\d+(?:, \d+)*\]")
 _KEYWORD = re.compile(r",\s*(?:dtype|device|grad_fn|requires_grad|shape)=(?:\([^()]*\)|[^,()]*)")
@@ -91,57 +90,44 @@ def parse(cell: str) -> list[str]:
         return []
     if cell.startswith("c("):
         cell = _R_INTEGER.sub(r"\1", cell)
-    items = _nested_items(_KEYWORD.sub("", cell))
+    try:
+        items = _read_items(_TOKEN.finditer(_KEYWORD.sub("", cell)))
+    except RecursionError:
+        raise ValueError("it has too many brackets inside each other") from None
     if items and isinstance(items[0], list):
         items = items[0]
     return [item if isinstance(item, str) else _one_hot_index(item) for item in items]
 
 
-class _Level:
-    """The items so far between one pair of brackets, or outside all."""
-
-    def __init__(self, closer: str = "") -> None:
-        self.closer = closer
-        self.items: list[Any] = []
-        self.commas = 0
-
-    def check_commas(self) -> None:
-        if self.commas and self.commas < len(self.items) - 1:
-            raise ValueError("only some of its items are separated by commas")
-
-    def closed(self) -> Any:
-        self.check_commas()
-        # tensor(3) is 3, and array([1, 2]) and [[1, 2]] are [1, 2].
-        return self.items[0] if len(self.items) == 1 else self.items
-
-
-def _nested_items(cell: str) -> list[Any]:
-    levels, previous, bare_bracket = [_Level()], "open", False
-    for token in _TOKEN.finditer(cell):
-        kind, level = token.lastgroup or "", levels[-1]
-        text = token[kind]
-        if kind == "open":
-            bare_bracket |= len(levels) == 1 and text in "[("
-            levels.append(_Level("]" if text == "[" else ")"))
-        elif kind == "close" and text == level.closer:
-            levels[-2].items.append(levels.pop().closed())
-        elif kind == "comma" and previous not in ("open", "comma"):
-            level.commas += 1
-        elif text == "..." and level.closer:
+def _read_items(tokens: Iterator[re.Match[str]], closer: str = "") -> list[Any]:
+    """The items up to the bracket `closer`, or up to the end of the cell."""
+    items: list[Any] = []
+    commas, previous, has_list = 0, "comma", False
+    for token in tokens:
+        kind = token.lastgroup or ""
+        if (text := token[kind]) == closer:
+            break
+        if text == "..." and closer:
             raise ValueError("it was printed with items left out")
-        elif kind == "quoted":
-            level.items.append(_unquoted(text))
-        elif kind in ("word", "tag"):
-            level.items.append(plain_number(text))
+        if kind == "open":
+            inner = _read_items(tokens, "]" if text == "[" else ")")
+            # tensor(3) is 3, and array([1, 2]) and [[1, 2]] are [1, 2].
+            items.append(inner[0] if len(inner) == 1 else inner)
+            has_list |= text in "[(" or isinstance(items[-1], list)
+        elif kind in ("quoted", "word"):
+            items.append(_unquoted(text) if kind == "quoted" else plain_number(text))
+        elif kind == "comma" and previous != "comma":
+            commas += 1
         else:
             raise ValueError(f"{text[:20]!r} is out of place")
         previous = kind
-    if len(levels) > 1:
-        raise ValueError("a bracket is never closed")
-    levels[0].check_commas()
-    items = levels[0].items
+    else:
+        if closer:
+            raise ValueError("a bracket is never closed")
+    if 0 < commas < len(items) - 1:
+        raise ValueError("only some of its items are separated by commas")
     # Scalars such as tensor(1) may stand side by side, but a list must be the whole cell.
-    if len(items) > 1 and (bare_bracket or not all(isinstance(item, str) for item in items)):
+    if has_list and len(items) > 1 and not closer:
         raise ValueError("it has brackets inside it")
     return items
 

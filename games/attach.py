@@ -24,7 +24,6 @@ def main(params: Sequence[str], swept: Path | None = None) -> None:
             return
         raise InputError("MODULE comes first: python -m games.attach MODULE [flags]")
     game, *flags = params[:end]
-    _refuse_our_games(game)
     options, game_flags = parser.parse_known_args(flags)
     given = {flag.partition("=")[0].removeprefix("--") for flag in flags if flag[:2] == "--"}
     game_flags += params[end + 1 :]
@@ -41,7 +40,6 @@ def main(params: Sequence[str], swept: Path | None = None) -> None:
 
 def source_of(game: str) -> str | None:
     """The file that `main` would run. A sweep records its digest."""
-    _refuse_our_games(game)
     from compolab.engine.egg_scripts import find_game
 
     return find_game(game)
@@ -50,11 +48,6 @@ def source_of(game: str) -> str | None:
 def flag_names(params: Sequence[str]) -> set[str]:
     """The flags that this command takes, with those of the plugins that `params` names."""
     return set(vars(_parser(params)[0].parse_args([])))
-
-
-def _refuse_our_games(game: str) -> None:
-    if game.startswith("games."):
-        raise InputError(f"{game} has these plugins already, and needs none attached")
 
 
 def _parser(params: Sequence[str]) -> tuple[Parser, Plugins]:

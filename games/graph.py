@@ -3,12 +3,8 @@
 from argparse import ArgumentTypeError
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from compolab.errors import InputError
-
-if TYPE_CHECKING:
-    from compolab.tables import Table
 
 ROLES = ("sender", "receiver")
 NAMED = ("complete", "ring")
@@ -31,11 +27,19 @@ def graph_or_file(text: str) -> Graph:
 
 def read_edges(path: Path) -> list[list[int]]:
     """The distinct rows of a table of senders and receivers, sorted."""
-    table, names = _edge_table(path)
-    others = [name for name in table.columns if name not in names]
+    from compolab.tables import NoHeaderError, read_headerless, read_table  # It loads pandas.
+
+    for names in ROLES, ("source", "target"):
+        with suppress(NoHeaderError):
+            table = read_table(path, names)
+            break
+    else:
+        table, names = read_headerless(path, comments=True), ("0", "1")
     # NetworkX ends each line with the edge's attributes, {} if it has none.
-    weights = [x for x in others if x in ("2", "weight") and set(table.column(x)) != {"{}"}]
-    if weights:
+    more = [
+        x for x in table.columns if x in ("2", "3", "weight") and set(table.column(x)) != {"{}"}
+    ]
+    if more or len(table.columns) < 2:
         raise InputError(f"{path} must list a sender and a receiver on each line, with no weight")
     columns = []
     for name in names:
@@ -44,23 +48,11 @@ def read_edges(path: Path) -> list[list[int]]:
     return [list(edge) for edge in sorted(set(zip(*columns, strict=True)))]
 
 
-def _edge_table(path: Path) -> "tuple[Table, tuple[str, str]]":
-    from compolab.tables import NoHeaderError, read_headerless, read_table
-
-    for names in ROLES, ("source", "target"):
-        with suppress(NoHeaderError):
-            return read_table(path, names), names
-    table = read_headerless(path, comments=True)
-    if len(table.columns) not in (2, 3):
-        raise InputError(f"{path} must list a sender and a receiver on each line")
-    return table, ("0", "1")
-
-
 def _agent_number(cell: str) -> list[str]:
     with suppress(ValueError):
         if float(cell).is_integer():  # NumPy saves 1 as 1.000000000000000000e+00.
             return [str(int(float(cell)))]
-    raise ValueError("it is no agent's number")
+    raise ValueError("it is not a whole number")
 
 
 def edges_of(graph: Graph, n_senders: int, n_receivers: int) -> list[tuple[int, int]]:

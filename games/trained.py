@@ -1,10 +1,9 @@
 """Loading a trained run, to ask it things."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cached_property, reduce
 from importlib.util import find_spec
-from itertools import islice
 from operator import getitem
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -42,15 +41,24 @@ ON_ANY_CPU: dict[str, Any] = {
     "fp16": False,
     "update_freq": 1,
 }
+_SYMBOLIC = ("attributes", "class")
+_INPUT_TYPES = {"images": "uint8", "attributes": "float32", "class": "float32"}
 
 
 class TrainedRun:
-    """A run's agents at its latest checkpoint, on the CPU. They choose their likeliest symbols."""
+    """A run's agents at its latest checkpoint, on the CPU. They choose their likeliest symbols.
+
+    Args:
+        game: For a run of your own game, its `GameSpec` or the name of the module that has it.
+        sender, receiver: In a population, the pair to open. The default receiver is one that the
+            sender trained with.
+    """
 
     def __init__(
         self,
         folder: str | Path,
         game: GameSpec | str | None = None,
+        *,
         sender: int = 0,
         receiver: int | None = None,
     ) -> None:
@@ -60,7 +68,11 @@ class TrainedRun:
         self.attributes: dict[str, list[str]] = self.config["attributes"]
         stored = options_of(self.config, self.spec.options)
         self.options = self.spec.options(**{k: ON_ANY_CPU.get(k, x) for k, x in stored.items()})
-        self._input_shape = tuple(self.config["input_shape"])
+        self._input_kind, self._input_shape = (
+            self.config["input"],
+            tuple(self.config["input_shape"]),
+        )
+        self._input_type = _INPUT_TYPES.get(self._input_kind, self._input_kind)
         n_values = tuple(len(values) for values in self.attributes.values())
         builder = Builder(self.spec, self.options, n_values, self._input_shape, torch.device("cpu"))
         structure = builder.structure()
@@ -96,19 +108,19 @@ class TrainedRun:
         messages = [tuple(language.symbols(row)) for row in range(len(language))]
         return pd.DataFrame(language.columns()).assign(message=messages, count=language.counts)
 
-    def describe(self, thing: Any) -> list[Any]:
+    def describe(self, thing: Any) -> Any:
         """The message for what the sender sees: an image, a row of inputs, or attributes.
 
         Attributes are a value each, in order or by name, and a value is a name or an index.
         A message of variable length comes without its EOS. A batch gives a list of messages.
         """
-        is_batch = self._is_batch(thing := self._things(thing))
-        messages: list[list[int]] = []
-        for things in _in_batches(thing if is_batch else [thing]):
-            inputs = torch.stack([self._input(each) for each in things])
-            ids = ids_of(self.sender(inputs[self._run_axis], None)).reshape(len(things), -1)
-            messages += map(self._before_eos, ids.tolist())
-        return messages if is_batch else messages[0]
+        thing, eos = self._from_pandas(thing), self.config["eos"]
+
+        def describe_all(things: list[Any]) -> list[list[int]]:
+            messages = ids_of(self.sender(self._inputs(things), None)).reshape(len(things), -1)
+            return [ids[: ids.index(eos)] if eos in ids else ids for ids in messages.tolist()]
+
+        return _one_or_many(describe_all, thing, self._is_batch(thing))
 
     def read(self, message: Any) -> Any:
         """The value of each attribute that the receiver takes the message to mean, by name.
@@ -117,13 +129,13 @@ class TrainedRun:
         """
         if not self.names_attributes:
             raise InputError(f"the receiver of {self.spec.name} names no attributes: use `pick`")
-        names, values = self.attributes.keys(), self.attributes.values()
-        is_batch, meanings = _is_nested(message), []
-        for messages in _in_batches(message if is_batch else [message]):
-            logits = self._answer(messages, None).view(len(messages), len(names), -1)
-            for guesses in logits.argmax(-1).tolist():
-                meanings.append(dict(zip(names, map(getitem, values, guesses), strict=True)))
-        return meanings if is_batch else meanings[0]
+
+        def read_all(messages: list[Any]) -> list[dict[str, str]]:
+            logits = self._answer(messages, None).view(len(messages), len(self.attributes), -1)
+            rows = (map(getitem, self.attributes.values(), x) for x in logits.argmax(-1).tolist())
+            return [dict(zip(self.attributes, row, strict=True)) for row in rows]
+
+        return _one_or_many(read_all, message, _is_nested(message))
 
     def pick(self, message: Any, candidates: Any) -> Any:
         """The index of the candidate that the receiver takes the message to be about.
@@ -132,35 +144,20 @@ class TrainedRun:
         """
         if self.names_attributes:
             raise InputError(f"the receiver of {self.spec.name} sees no candidates: use `read`")
-        if not self._is_batch(candidates := self._things(candidates)):
+        if not self._is_batch(candidates := self._from_pandas(candidates)):
             raise InputError("give a list, an array or a DataFrame of candidates")
-        shown = torch.stack([self._input(candidate) for candidate in candidates])
-        is_batch, picks = _is_nested(message), []
+        shown = self._inputs(candidates)[None]
+
+        def pick_all(messages: list[Any]) -> list[int]:
+            return self._answer(messages, shown).reshape(len(messages), -1).argmax(-1).tolist()
+
         size = EVALUATION_BATCH if self._shares_candidates else 1
-        for messages in _in_batches(message if is_batch else [message], size):
-            logits = self._answer(messages, shown[None][self._run_axis])
-            picks += logits.reshape(len(messages), -1).argmax(-1).tolist()
-        return picks if is_batch else picks[0]
+        return _one_or_many(pick_all, message, _is_nested(message), size)
 
-    def _things(self, thing: Any) -> Any:
-        """A DataFrame, such as `language`, or one of its rows, as plain values."""
-        if hasattr(thing, "columns"):
-            return thing.filter(list(self.attributes)).to_dict("records")
-        if hasattr(thing, "iloc") and set(self.attributes) <= set(thing.index):
-            return thing[list(self.attributes)].to_dict()
-        return thing
-
-    @cached_property
-    def _backbone(self) -> StoredBackbone:
-        options: Any = self.options
-        return StoredBackbone(options, self.config["execution"]["pretrained"]["weights"])
-
-    def _needs_backbone(self, thing: Any) -> bool:
-        return bool(getattr(self.options, "backbone", None)) and is_picture(thing)
-
-    def _answer(self, messages: Sequence[Any], receiver_input: Tensor | None) -> Tensor:
-        anything = torch.zeros((1, *self._input_shape), dtype=self._input_type)
-        shape = ids_of(example := self.sender(anything[self._run_axis], None)).shape
+    def _answer(self, messages: list[Any], receiver_input: Tensor | None) -> Tensor:
+        # The sender's output for any input shows the form in which the receiver expects messages.
+        blank = torch.from_numpy(np.zeros((1, *self._input_shape), self._input_type))
+        shape = ids_of(example := self.sender(blank[self._run_axis], None)).shape
         ids = torch.tensor([self._padded(message, shape.numel()) for message in messages])
         ids = ids.view(-1, *shape[1 + len(self._run_axis) :])[self._run_axis]
         output = output_like(example, ids, self.options.vocab_size)
@@ -177,41 +174,31 @@ class TrainedRun:
             )
         return [*map(int, ids), *[eos] * (size - len(ids))]
 
-    def _before_eos(self, ids: list[int]) -> list[int]:
-        return ids[: ids.index(eos)] if (eos := self.config["eos"]) in ids else ids
+    def _from_pandas(self, thing: Any) -> Any:
+        """A DataFrame, such as `language`, or one of its rows, as plain values."""
+        if hasattr(thing, "columns"):
+            return thing.filter(list(self.attributes)).to_dict("records")
+        if hasattr(thing, "iloc") and set(self.attributes) <= set(thing.index):
+            return thing[list(self.attributes)].to_dict()
+        return thing
 
     def _is_batch(self, thing: Any) -> bool:
-        if self.config["input"] in ("attributes", "class"):
+        if self._input_kind in _SYMBOLIC:
             return _is_nested(thing)
-        if not isinstance(thing, Sized) or getattr(thing, "ndim", 1) == 0 or not len(thing):
+        if self._needs_backbone(thing) or getattr(thing, "ndim", 1) == 0:
             return False
-        item = next(iter(thing))  # type: ignore[call-overload]
-        if self._needs_backbone(thing) or self._needs_backbone(item):
-            return not self._needs_backbone(thing)
-        first = np.shape(item)
-        is_grey = self.config["input"] == "images" and (*first, 1) == self._input_shape
-        return is_grey or len(first) >= len(self._input_shape)
+        if not (isinstance(thing, Collection) and len(thing)):
+            return False
+        if self._needs_backbone(first := next(iter(thing))):
+            return True
+        is_grey = self._input_kind == "images" and (*np.shape(first), 1) == self._input_shape
+        return is_grey or np.ndim(first) >= len(self._input_shape)
 
-    @property
-    def _input_type(self) -> torch.dtype:
-        kinds = {"images": "uint8", "attributes": "float32", "class": "float32"}
-        return torch.from_numpy(np.zeros(0, kinds.get(kind := self.config["input"], kind))).dtype
+    def _inputs(self, things: Iterable[Any]) -> Tensor:
+        read = self._one_hots if self._input_kind in _SYMBOLIC else self._array
+        return torch.from_numpy(np.array([*map(read, things)], self._input_type))[self._run_axis]
 
-    def _input(self, thing: Any) -> Tensor:
-        if self.config["input"] in ("attributes", "class"):
-            return self._one_hots(thing)
-        if self._needs_backbone(thing):
-            return self._backbone(thing)
-        is_image = self.config["input"] == "images"
-        values = np.atleast_3d(thing) if is_image else np.asarray(thing)
-        if values.shape != self._input_shape or (is_image and values.dtype != np.uint8):
-            raise InputError(
-                f"the sender takes {'a uint8 image' if is_image else 'an array'} of shape "
-                f"{self._input_shape}, not {values.dtype} of shape {values.shape}"
-            )
-        return torch.from_numpy(values.copy()).to(self._input_type)
-
-    def _one_hots(self, meaning: Any) -> Tensor:
+    def _one_hots(self, meaning: Any) -> np.ndarray:
         if len(meaning) != len(self.attributes):
             raise InputError(f"give a value for each of {', '.join(self.attributes)}")
         if not isinstance(meaning, Mapping):
@@ -222,36 +209,51 @@ class TrainedRun:
             known = values if isinstance(value, str) else range(len(values))
             if value not in known:
                 raise InputError(f"{name} has no value {value!r}: see the run's `attributes`")
-            parts.append(torch.arange(len(values)) == known.index(value))
-        is_class = self.config["input"] == "class"
-        return (reduce(torch.kron, parts) if is_class else torch.cat(parts)).float()
+            parts.append(np.arange(len(values)) == known.index(value))
+        return reduce(np.kron, parts) if self._input_kind == "class" else np.concatenate(parts)
+
+    def _array(self, thing: Any) -> np.ndarray:
+        if self._needs_backbone(thing):
+            return self._backbone(thing).numpy()
+        is_image = self._input_kind == "images"
+        values = np.atleast_3d(thing) if is_image else np.asarray(thing)
+        if values.shape != self._input_shape or (is_image and values.dtype != np.uint8):
+            raise InputError(
+                f"the sender takes {'a uint8 image' if is_image else 'an array'} of shape "
+                f"{self._input_shape}, not {values.dtype} of shape {values.shape}"
+            )
+        return values
+
+    def _needs_backbone(self, thing: Any) -> bool:
+        return bool(getattr(self.options, "backbone", None)) and is_picture(thing)
+
+    @cached_property
+    def _backbone(self) -> StoredBackbone:
+        options: Any = self.options
+        return StoredBackbone(options, self.config["execution"]["pretrained"]["weights"])
 
 
-def load_run(
-    folder: str | Path,
-    game: GameSpec | str | None = None,
-    *,
-    sender: int = 0,
-    receiver: int | None = None,
-) -> TrainedRun:
-    """Open a run's folder. Its data set isn't needed.
+load_run = TrainedRun
 
-    A run of your own game needs `game`: its `GameSpec`, or the name of the module that has it.
-    Of a population it opens one pair: `sender`, and `receiver` or else one that it trained with.
-    """
-    return TrainedRun(folder, game, sender, receiver)
+
+def _one_or_many(
+    function: Callable[[list[Any]], list[Any]],
+    items: Any,
+    is_batch: bool,
+    size: int = EVALUATION_BATCH,
+) -> Any:
+    """Apply a function of up to `size` items to a batch of any size, or to one item."""
+    items = list(items) if is_batch else [items]
+    results = [
+        x for start in range(0, len(items), size) for x in function(items[start : start + size])
+    ]
+    return results if is_batch else results[0]
 
 
 def _is_nested(items: Any) -> bool:
     """Whether these are several meanings or messages, and not the values or symbols of one."""
     first: Any = None if isinstance(items, Mapping) else next(iter(items), None)
     return isinstance(first, Mapping) or np.ndim(first) > 0
-
-
-def _in_batches(items: Iterable[Any], size: int = EVALUATION_BATCH) -> Iterator[list[Any]]:
-    remaining = iter(items)
-    while batch := list(islice(remaining, size)):
-        yield batch
 
 
 def _spec_of(folder: str | Path, config: dict[str, Any], game: GameSpec | str | None) -> GameSpec:

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from compolab.engine.meanings import Meanings, find_meanings
+from compolab.engine.meanings import MeaningFinder, Meanings
 from compolab.errors import InputError
 from compolab.metrics.inputs import as_array, read_messages
 
@@ -33,7 +33,7 @@ def read_language(
     if message is None:
         raise InputError("the interaction holds no message: log it (store_message=True)")
     messages = _symbol_ids(message)
-    attributes = find_meanings(logs, meanings)
+    attributes = MeaningFinder(meanings)(logs)
     if len(attributes) != len(messages):
         raise InputError(f"there are {len(attributes)} meanings for {len(messages)} messages")
     return attributes, messages, _find_eos(logs, messages) if eos == "auto" else eos
@@ -53,7 +53,7 @@ def rows_by_run(logs: Any) -> list[np.ndarray] | None:
 
 
 def summarise(loss: float, logs: Any, epoch: int, run: int | None = None) -> dict[str, Any]:
-    """A validation's log line: EGG's fields and each `aux` entry's mean, over one run or all."""
+    """A validation's log line: EGG's fields, and each `aux` entry's mean over `run` or all."""
     record: dict[str, Any] = {"mode": "test", "epoch": epoch, "loss": loss}
     for key, values in logs.aux.items():
         own = (values if run is None else values[:, run]).double()
@@ -72,7 +72,7 @@ def _symbol_ids(message: Any) -> np.ndarray:
 
 
 def _find_eos(logs: Any, messages: np.ndarray) -> int | None:
-    """0 in EGG's recurrent games, or if the lengths logged vary and each reaches the first 0."""
+    """Return 0 for EGG's recurrent games, or if the logged lengths vary and end at the first 0."""
     if "length" in getattr(logs, "aux", ()) and not messages[:, -1].any():
         return 0
     if logs.message_length is None:

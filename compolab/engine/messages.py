@@ -23,25 +23,21 @@ def with_message(output: Any, message: Tensor) -> Any:
     return (message, *output[1:])
 
 
-def time_axis(message: Tensor) -> int:
-    return -2 if message.is_floating_point() else -1
-
-
 def join_steps(steps: Sequence[Tensor], message: Tensor) -> Tensor:
-    """What a layer gave for `message`, all at once or a step (..., V) at a time, as one tensor."""
+    """Join a layer's outputs for `message`. It gave them at once, or a step (..., V) at a time."""
     all_at_once = steps[0].dim() == message.dim() + (not message.is_floating_point())
     return steps[0] if all_at_once else torch.stack(list(steps), dim=-2)
 
 
 def with_last_step(steps: Tensor, message: Tensor) -> Tensor:
     """`steps`, followed by the last step of `message`."""
-    time = time_axis(message)
-    return torch.cat([steps, message.narrow(time, -1, 1)], dim=time)
+    if not message.is_floating_point():
+        return torch.cat([steps, message[..., -1:]], dim=-1)
+    return torch.cat([steps, widened(message[..., -1:, :], steps.shape[-1])], dim=-2)
 
 
 def without_last_step(message: Tensor) -> Tensor:
-    time = time_axis(message)
-    return message.narrow(time, 0, message.shape[time] - 1)
+    return message[..., :-1, :] if message.is_floating_point() else message[..., :-1]
 
 
 def as_ids(message: Tensor) -> Tensor:
@@ -53,7 +49,7 @@ def ids_of(output: Any) -> Tensor:
 
 
 def is_heard(ids: Tensor) -> Tensor:
-    """True up to and with the first EOS: (..., L) -> (..., L)."""
+    """True up to and including the first EOS: (..., L) -> (..., L)."""
     ends = ids == EOS
     return ends.cumsum(-1) == ends
 
@@ -70,11 +66,6 @@ def blank_after_eos(symbols: Tensor, stops: Tensor) -> Tensor:
     return goes_on * symbols + (1 - goes_on) * eos
 
 
-def ends_in_eos(message: Tensor) -> bool:
-    ids = as_ids(message)
-    return ids.dim() > 1 and bool((ids[..., -1] == EOS).all())
-
-
 def shifted(message: Tensor, shift: int) -> Tensor:
     """Each symbol's id raised by `shift`. One-hots gain columns in front, or lose them."""
     if not shift:
@@ -82,16 +73,8 @@ def shifted(message: Tensor, shift: int) -> Tensor:
     return pad(message, (shift, 0)) if message.is_floating_point() else message + shift
 
 
-def shift_between(inner: Any, outer: Any, appends: bool) -> int | None:
-    """By how much the ids of `outer` exceed those of `inner`. None if they differ otherwise."""
-    if not (torch.is_tensor(inner) and torch.is_tensor(outer)):
-        return None
-    if inner.is_floating_point() != outer.is_floating_point():
-        return None
-    if as_ids(inner).shape != as_ids(outer).shape:
-        return None
-    if appends:  # A wrapper may shift the words, and keep the closing EOS.
-        inner, outer = without_last_step(inner), without_last_step(outer)
-    floats = inner.is_floating_point()
-    shift = outer.shape[-1] - inner.shape[-1] if floats else int((outer - inner).max())
-    return shift if shift >= 0 and torch.equal(shifted(inner, shift).to(outer), outer) else None
+def widened(message: Tensor, vocab_size: int) -> Tensor:
+    """One-hots with columns of zeros added, up to `vocab_size`. Ids stay as they are."""
+    if not message.is_floating_point() or message.shape[-1] >= vocab_size:
+        return message
+    return pad(message, (0, vocab_size - message.shape[-1]))

@@ -1,37 +1,34 @@
-"""Finding the layers of a sender that the plugins need.
+"""Finding the layers of a sender that the plugins need, and recording what they give.
 
 EGG's own classes are known. Any other sender declares its parts by the attributes that `Parts`
 lists. Both kinds are also found inside wrapper modules.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from operator import attrgetter
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.distributions import Categorical, RelaxedOneHotCategorical
 
-from compolab.engine.messages import EOS, ends_in_eos, message_of, shift_between
-from compolab.engine.wrapper import Wrapper, is_compiled, outputs_of, uncompiled, unwrapped
+from compolab.engine.messages import EOS, as_ids, message_of, shifted, without_last_step
+from compolab.engine.wrapper import Wrapper, unwrapped
 from compolab.errors import InputError, print_notes
-from compolab.stacked.symbols import harden
 
+Outputs = dict[nn.Module | None, list[Any]]
+"""What each module returned, with an entry for each call."""
 
-class _Layers(NamedTuple):
-    logits: str
-    hidden: str = ""
-    recurrent: bool = False
-
-
+# The names of the logits layer and of the hidden layer, and whether the sender is recurrent.
 _EGG_SENDERS = {
-    "AlwaysRelaxedWrapper": _Layers("agent"),
-    "GumbelSoftmaxWrapper": _Layers("agent"),
-    "ReinforceWrapper": _Layers("agent"),
-    "RnnSenderGS": _Layers("hidden_to_output", "agent", recurrent=True),
-    "RnnSenderReinforce": _Layers("hidden_to_output", "agent", recurrent=True),
-    "TransformerSenderReinforce": _Layers("embedding_to_vocab", "agent", recurrent=True),
-    "ModifSender": _Layers("decoder.out", recurrent=True),
+    "AlwaysRelaxedWrapper": ("agent", "", False),
+    "GumbelSoftmaxWrapper": ("agent", "", False),
+    "ReinforceWrapper": ("agent", "", False),
+    "RnnSenderGS": ("hidden_to_output", "agent", True),
+    "RnnSenderReinforce": ("hidden_to_output", "agent", True),
+    "TransformerSenderReinforce": ("embedding_to_vocab", "agent", True),
+    "ModifSender": ("decoder.out", "", True),
 }
 
 
@@ -47,112 +44,101 @@ class Parts:
         shift: What wrappers add to each id, as EGG's `PlusOneWrapper` does.
         vocab_size: The number of symbols that `core` chooses among, if it tells.
         core: The module that samples the message: `sender` itself, or one inside it.
+        is_known: False until a first message has shown what the wrappers do to it.
     """
 
     def __init__(self, sender: nn.Module) -> None:
-        self.sender = sender
         sampling = _path_to(sender, _samples)
-        declaring = sampling or _path_to(sender, _declares) or [sender]
-        self._path = sampling or [sender]
+        self.sender, self._path = sender, sampling or [sender]
         self.core = unwrapped(self._path[-1])
-        known = _egg_layers(self.core) or _Layers("")
-        # Layers are kept as (owner, name), since a user may replace them later.
-        self._logits = _declared(declaring, "logits_layer") or (self.core, known.logits)
-        self._hidden = _declared(declaring, "hidden_layer") or (self.core, known.hidden)
-        self.stepwise = bool(_value(declaring, "stepwise", known.recurrent))
-        eos = _value(declaring, "eos", EOS if known.recurrent else None)
-        self.eos = EOS if isinstance(eos, int) and eos == EOS else None
-        if self.eos is None and eos is not None and _declared(declaring, "logits_layer"):
+        logits, hidden, recurrent = _egg_layers(self.core) or ("", "", False)
+        declaring = [unwrapped(x) for x in sampling or _path_to(sender, _declares) or [sender]]
+        # A layer is kept as its owner and its name, since a user may replace it later.
+        self._logits = _declared(declaring, "logits_layer") or (self.core, logits)
+        self._hidden = _declared(declaring, "hidden_layer") or (self.core, hidden)
+        self.stepwise = next((x.stepwise for x in declaring if hasattr(x, "stepwise")), recurrent)
+        eos = next((x.eos for x in declaring if hasattr(x, "eos")), EOS if recurrent else None)
+        self.appends, self.shift = isinstance(eos, int) and eos == EOS, 0
+        is_declared = self._logits[1] == "logits_layer"
+        if is_declared and not (eos is None or self.appends):
             raise InputError(f"a sender's `eos` must be {EOS} or None, not {eos!r}")
-        self.appends, self.shift = self.eos is not None, 0
-        size = getattr(self.logits_layer, "out_features", None) if known.recurrent else None
+        size = getattr(self.logits_layer, "out_features", None) if recurrent else None
         self.vocab_size: int | None = getattr(self.core, "vocab_size", size)
-        self.is_compiled = any(map(is_compiled, sender.modules()))
-        self.is_known = all(map(_passes_on, self._path[:-1]))
-        """False until a first message has shown what the wrappers do to it."""
-        self.is_announced = len(self._path) == 1 and bool(_declared(declaring, "logits_layer"))
-        self._is_opaque = False
+        self.is_known = all(is_compiled(x) or type(x) is nn.DataParallel for x in self._path[:-1])
+        self.is_announced = is_declared and len(self._path) == 1
+        self._is_rewritten = False
+        self._is_compiled = any(map(is_compiled, sender.modules()))
+        self._is_spread = any(len(getattr(x, "device_ids", ())) > 1 for x in self._path)
 
     @property
     def logits_layer(self) -> nn.Module | None:
         owner, name = self._logits
-        return owner.get_submodule(name) if name else None
+        return attrgetter(name)(owner) if name else None
 
     @property
     def hidden_layer(self) -> nn.Module | None:
         owner, name = self._hidden
-        return owner.get_submodule(name) if name else None
+        return attrgetter(name)(owner) if name else None
 
     @property
-    def is_gumbel(self) -> bool:
-        return getattr(self.core, "temperature", None) is not None
+    def eos(self) -> int | None:
+        return EOS if self.appends and not self.shift else None
 
     @contextmanager
-    def opened(self) -> Iterator[None]:
-        """Inside this block, hooks on the sender's layers run, once for each call of a layer."""
-        if any(len(getattr(module, "device_ids", ())) > 1 for module in self._path):
+    def recording(self, *modules: nn.Module | None) -> Iterator[Outputs]:
+        """Collect what `modules` return inside the block, where other hooks on the sender run too.
+
+        The first message recorded shows what the wrappers do to it.
+        """
+        if self._is_spread:
             raise InputError(
-                "the layers of a sender that DataParallel spreads over several GPUs can't be "
-                'read: use one GPU, or no pressure and when="after"'
+                "DataParallel spreads the sender over several GPUs, so its layers can't be read: "
+                'use one GPU, or else when="after" and no extra loss'
             )
-        with uncompiled(self.is_compiled):
-            yield
-
-    @contextmanager
-    def watching(self) -> Iterator[None]:
-        """Learn, from the first message sent inside this block, what the wrappers do to it."""
-        if self.is_known:
-            yield
-            return
-        with (
-            self.opened(),
-            outputs_of(self.logits_layer) as logits,
-            outputs_of(self._path[-1]) as inner,
-            outputs_of(self.sender) as outer,
-        ):
-            yield
-        if outer and not self.is_known:
-            self._learn(logits, inner, message_of(outer[0]))
-
-    def _learn(self, logits: list[Tensor], inner: list[Any], outer: Tensor) -> None:
-        self.is_known = True
-        once = len(inner) == 1
-        shift = shift_between(message_of(inner[0]), outer, self.appends) if once else None
-        if shift is None:
-            self.appends = self.appends and ends_in_eos(outer)
-            self.core, self._is_opaque = unwrapped(self.sender), True
-            self._logits, self.vocab_size = (self.core, ""), None
-        else:
-            self.shift = shift
-            self.vocab_size = logits[0].shape[-1] if logits else self.vocab_size
-        self.eos = EOS if self.appends and not self.shift else None
+        outputs: Outputs = defaultdict(list)
+        watched = () if self.is_known else (self.sender, self._path[-1], self.logits_layer)
+        hooks = [
+            module.register_forward_hook(lambda module, _, output: outputs[module].append(output))
+            for module in {*modules, *watched}
+            if module is not None
+        ]
+        try:
+            with uncompiled(self._is_compiled):
+                yield outputs
+        finally:
+            for hook in hooks:
+                hook.remove()
+        if not self.is_known and outputs[self.sender]:
+            self._learn_wrappers(outputs)
 
     def announce(self) -> None:
-        """Say, once, what was guessed. A sender that declares its parts needs no guess."""
-        if self.is_known and not self.is_announced:
-            self.is_announced = True
-            print_notes([str(self)])
-
-    def __str__(self) -> str:
-        names = [type(unwrapped(module)).__name__ for module in reversed(self._path)]
-        layers = {"logits": self._logits[1], "state": self._hidden[1]}
-        facts = [f"{part} from `{name}`" if name else f"no {part}" for part, name in layers.items()]
-        facts.insert(0, "a wrapper changes its messages" * self._is_opaque)
-        facts.append(f"ids raised by {self.shift}" * bool(self.shift))
+        """Say once what was recognised. A sender that declares its parts needs no note."""
+        if self.is_announced or not self.is_known:
+            return
+        self.is_announced = True
+        names = " in ".join(type(unwrapped(module)).__name__ for module in reversed(self._path))
+        facts = ["a wrapper changes its messages"] if self._is_rewritten else []
+        for part, (_, name) in {"logits": self._logits, "state": self._hidden}.items():
+            facts.append(f"{part} from `{name}`" if name else f"no {part}")
+        if self.shift:
+            facts.append(f"ids raised by {self.shift}")
         facts.append("no EOS" if self.eos is None else "symbol 0 ends a message")
-        return f"the sender is {' in '.join(names)}: {', '.join(filter(None, facts))}"
+        print_notes([f"the sender is {names}: {', '.join(facts)}"])
 
-    def preview(self, logits: Tensor) -> Tensor:
-        """The symbols that the next random numbers would make of `logits`, without using them."""
-        if callable(own_preview := getattr(self.core, "preview", None)):
-            return own_preview(logits)
-        with torch.random.fork_rng(devices=[logits.device] if logits.is_cuda else []):
-            if not self.is_gumbel:
-                ids = Categorical(logits=logits).sample()
-                return nn.functional.one_hot(ids, logits.shape[-1]).to(logits)
-            soft = RelaxedOneHotCategorical(self.core.temperature, logits=logits).rsample()  # type: ignore[arg-type]
-        is_hard = getattr(self.core, "straight_through", False)
-        return soft + (harden(soft) - soft).detach() if is_hard else soft
+    def _learn_wrappers(self, outputs: Outputs) -> None:
+        self.is_known = True
+        inner, outer = outputs[self._path[-1]], message_of(outputs[self.sender][0])
+        shift = _shift_between(message_of(inner[0]), outer, self.appends) if inner else None
+        if shift is not None and len(inner) == 1:
+            logits = outputs[self.logits_layer]
+            self.shift, self.vocab_size = shift, logits[0].shape[-1] if logits else self.vocab_size
+            return
+        # The inner sender's logits and vocabulary are not those of the messages.
+        self.core, self._is_rewritten = unwrapped(self.sender), True
+        self._logits, self.vocab_size = (self.core, ""), None
+        if self.appends:
+            ids = as_ids(outer)
+            self.appends = ids.dim() > 1 and bool((ids[..., -1] == EOS).all())
 
 
 def parts_of(sender: nn.Module) -> Parts:
@@ -161,21 +147,16 @@ def parts_of(sender: nn.Module) -> Parts:
     return shared if isinstance(shared, Parts) else Parts(sender)
 
 
-def _egg_layers(module: nn.Module) -> _Layers | None:
-    from_egg = (kind for kind in type(module).__mro__ if kind.__module__.startswith("egg."))
-    return next(filter(None, (_EGG_SENDERS.get(kind.__name__) for kind in from_egg)), None)
+def is_compiled(module: nn.Module) -> bool:
+    """Whether `torch.compile` made this module. Torch doesn't export the class."""
+    return type(module).__name__ == "OptimizedModule"
 
 
-def _passes_on(module: nn.Module) -> bool:
-    return is_compiled(module) or type(module) is nn.DataParallel
-
-
-def _samples(module: nn.Module) -> bool:
-    return bool(_egg_layers(module) or _declared([module], "logits_layer"))
-
-
-def _declares(module: nn.Module) -> bool:
-    return hasattr(module, "eos") or bool(_declared([module], "hidden_layer"))
+def uncompiled(needed: bool) -> AbstractContextManager[Any]:
+    """Compiled code skips hooks that were added after its first run."""
+    if needed and not torch.compiler.is_compiling():
+        return torch.compiler.set_stance("force_eager")
+    return nullcontext()
 
 
 def _path_to(module: nn.Module, is_sender: Callable[[nn.Module], bool]) -> list[nn.Module]:
@@ -187,12 +168,32 @@ def _path_to(module: nn.Module, is_sender: Callable[[nn.Module], bool]) -> list[
     return [module, *paths[0]] if len(paths) == 1 else []
 
 
+def _samples(module: nn.Module) -> bool:
+    return bool(_egg_layers(module) or _declared([module], "logits_layer"))
+
+
+def _declares(module: nn.Module) -> bool:
+    return hasattr(module, "eos") or bool(_declared([module], "hidden_layer"))
+
+
+def _egg_layers(module: nn.Module) -> tuple[str, str, bool] | None:
+    names = (kind.__name__ for kind in type(module).__mro__ if kind.__module__.startswith("egg."))
+    return next((_EGG_SENDERS[name] for name in names if name in _EGG_SENDERS), None)
+
+
 def _declared(path: list[nn.Module], name: str) -> tuple[nn.Module, str] | None:
-    """The outermost module that has a layer of this name."""
-    owners = (unwrapped(m) for m in path if isinstance(getattr(m, name, None), nn.Module))
-    return next(((owner, name) for owner in owners), None)
+    """The outermost module that has a layer of this name, and the name."""
+    return next(((x, name) for x in path if isinstance(getattr(x, name, None), nn.Module)), None)
 
 
-def _value(path: list[nn.Module], name: str, default: Any) -> Any:
-    modules = map(unwrapped, path)
-    return next((getattr(module, name) for module in modules if hasattr(module, name)), default)
+def _shift_between(inner: Any, outer: Any, appends: bool) -> int | None:
+    """By how much the ids of `outer` exceed those of `inner`. None if they differ otherwise."""
+    if not (isinstance(inner, Tensor) and isinstance(outer, Tensor)):
+        return None
+    floats = inner.is_floating_point()
+    if floats != outer.is_floating_point() or as_ids(inner).shape != as_ids(outer).shape:
+        return None
+    if appends:  # A wrapper may shift the words, and keep the closing EOS.
+        inner, outer = without_last_step(inner), without_last_step(outer)
+    shift = outer.shape[-1] - inner.shape[-1] if floats else int((outer - inner).max())
+    return shift if shift >= 0 and torch.equal(shifted(inner, shift).to(outer), outer) else None

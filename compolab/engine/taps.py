@@ -1,4 +1,4 @@
-"""Finding a game's senders, and what they sent before any noise."""
+"""Finding a game's agents, and what its senders sent before any noise."""
 
 from itertools import count
 from typing import Any
@@ -6,13 +6,12 @@ from typing import Any
 from torch import Tensor, nn
 
 from compolab.engine.interactions import SENT_MESSAGE
-from compolab.engine.wrapper import Wrapper
 
 _turns = count(1)
 
 
 class Tap(nn.Module):
-    """A sender wrapper passes the message through this before any noise, for others to find."""
+    """A noisy sender passes each message through this before any noise, for others to find."""
 
     last: Tensor | None = None
     turn = 0
@@ -21,47 +20,41 @@ class Tap(nn.Module):
     """With noise on the logits, the message sent takes a second sampling. False skips it."""
 
     def forward(self, message: Tensor) -> Tensor:
-        vars(self).update(last=message.detach(), turn=next(_turns))
+        vars(self).update(last=message.detach(), turn=next(_turns))  # A module's setattr is slow.
         return message
 
 
-def tap_of(sender: nn.Module | None) -> Tap | None:
-    """The innermost tap, which has seen no noise at all, or None for a sender without noise."""
-    tap = None
-    while isinstance(sender, Wrapper):
-        tap, sender = getattr(sender, "tap", tap), sender.wrapped
-    return tap
+def tap_of(sender: nn.Module) -> Tap | None:
+    """None for a sender without noise."""
+    tap = getattr(sender, "tap", None)
+    return tap if isinstance(tap, Tap) else None
 
 
-def population_of(game: Any) -> nn.ModuleList | None:
-    """The senders of EGG's `PopulationGame`. Replacing an entry replaces that sender."""
-    senders = getattr(getattr(game, "agents_loss_sampler", None), "senders", None)
-    return senders if isinstance(senders, nn.ModuleList) else None
+def population_of(game: Any, role: str = "sender") -> Any:
+    """The senders or receivers of EGG's `PopulationGame`. Replacing an entry replaces an agent."""
+    return getattr(getattr(game, "agents_loss_sampler", None), f"{role}s", ())
 
 
-def senders_of(game: Any) -> list[nn.Module]:
-    if isinstance(sender := getattr(game, "sender", None), nn.Module):
-        return [sender]
+def agents_of(game: Any, role: str = "sender") -> list[nn.Module]:
+    """All the senders, or all the receivers, of any game."""
+    if isinstance(agent := getattr(game, role, None), nn.Module):
+        return [agent]
     if isinstance(game, nn.DataParallel | nn.parallel.DistributedDataParallel):
-        return senders_of(game.module)
-    return list(population_of(game) or ())
+        return agents_of(game.module, role)
+    return list(population_of(game, role))
 
 
-def receivers_of(game: Any) -> list[nn.Module]:
-    if isinstance(receiver := getattr(game, "receiver", None), nn.Module):
-        return [receiver]
-    return list(getattr(getattr(game, "agents_loss_sampler", None), "receivers", ()))
+def last_speaker(senders: list[Any]) -> Any:
+    """The one of the noisy `senders` that played the last batch."""
+    return max(senders, key=lambda sender: sender.tap.turn)
 
 
-def log_sent(game: nn.Module, logs: Any) -> None:
+def log_sent(senders: list[nn.Module], logs: Any) -> None:
     """Add the message just sent to an interaction that holds the one received."""
-    if logs.message is None:
+    if logs.message is None or not senders or not all(map(tap_of, senders)):
         return
-    taps = [tap_of(sender) for sender in senders_of(game)]
-    if not taps or None in taps:
-        return
-    sent = max(filter(None, taps), key=lambda tap: tap.turn).last
+    sent = last_speaker(senders).tap.last
     if sent is None or len(sent) != len(logs.message):  # Gathered from processes, or rearranged.
         return
-    # The dictionary is the batch's own, and may come again in the next epoch.
+    # A new dictionary, because the batch's own may come again in the next epoch.
     logs.aux_input = {SENT_MESSAGE: sent.to(logs.message.device)} | (logs.aux_input or {})

@@ -2,14 +2,16 @@
 
 import os
 import sys
-from collections.abc import Iterable, Sequence
-from contextlib import redirect_stdout
+from argparse import Namespace
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from operator import length_hint
 from typing import TYPE_CHECKING, Any
 
 from torch import nn
 
 from compolab.engine import builtin
-from compolab.errors import InputError, Parser
+from compolab.errors import InputError
 
 try:
     from egg import core
@@ -31,7 +33,7 @@ INSTALL_EGG = (
 
 
 def require_egg(what: str) -> Any:
-    """`egg.core`, or an error that says how to install it."""
+    """Return `egg.core`, or say how to install it."""
     if core is None:
         raise InputError(f"{what} needs EGG ({_import_failure}): {INSTALL_EGG}")
     return core
@@ -39,15 +41,14 @@ def require_egg(what: str) -> Any:
 
 def choose_engine(requested: str, *, fp16: bool = False, update_freq: int = 1) -> str:
     """Resolve `--engine` to "egg" or "builtin", refusing what that engine can't do."""
+    refuse_distributed()
     if requested == "egg":
         require_egg("--engine egg")
-    engine = "builtin" if core is None or requested == "builtin" else "egg"
-    if engine == "builtin" and (fp16 or update_freq > 1):
-        flag = "--fp16" if fp16 else "--update_freq"
-        fix = INSTALL_EGG if core is None else "use --engine egg"
-        raise InputError(f"{flag} needs EGG's trainer: {fix}")
-    refuse_distributed()
-    return engine
+    if fp16 or update_freq > 1:
+        require_egg(flag := "--fp16" if fp16 else "--update_freq")
+        if requested == "builtin":
+            raise InputError(f"{flag} needs EGG's trainer: use --engine egg")
+    return "builtin" if core is None or requested == "builtin" else "egg"
 
 
 def refuse_distributed() -> None:
@@ -56,7 +57,7 @@ def refuse_distributed() -> None:
         if os.environ.get(variable, "1") != "1":
             raise InputError(
                 f"{variable} asks for distributed training, but a run takes one process: "
-                "use `compolab sweep` to spread runs"
+                "use `compolab sweep` to train many runs in parallel"
             )
 
 
@@ -78,18 +79,44 @@ def make_trainer(
         return builtin.Trainer(
             game, optimizer, train_data, validation_data, callbacks, validation_freq, scheduler
         )
+    # EGG's trainer reads these global options when it is built. They are set only for that
+    # moment, because `core.init` would reseed and reconfigure any other game in this process.
+    options = Namespace(
+        validation_freq=validation_freq,
+        update_freq=update_freq,
+        fp16=fp16,
+        device=next(game.parameters()).device,
+        distributed_context=core.distributed.DistributedContext(False, 0, 0, 1, "none"),
+        **dict.fromkeys(["load_from_checkpoint", "checkpoint_dir", "preemptable", "tensorboard"]),
+    )
+    with replaced(core.util, "common_opts", options), redirect_stdout(sys.stderr):
+        return core.Trainer(
+            game, optimizer, train_data, scheduler, validation_data, callbacks=callbacks
+        )
 
-    # Trainer reads EGG's global options once. They are set only for that moment, because
-    # `core.init` would reseed and reconfigure any other game in this process.
-    options = core.util._populate_cl_params(Parser()).parse_args([])
-    options.validation_freq, options.update_freq, options.fp16 = validation_freq, update_freq, fp16
-    options.distributed_context = core.distributed.DistributedContext(False, 0, 0, 1, "none")
-    options.device = next(game.parameters()).device
-    previous, core.util.common_opts = core.util.common_opts, options
+
+def batches_per_epoch(trainer: Any) -> int:
+    """The length of the training data, or 0 if it has none."""
     try:
-        with redirect_stdout(sys.stderr):
-            return core.Trainer(
-                game, optimizer, train_data, scheduler, validation_data, callbacks=callbacks
-            )
+        return length_hint(trainer.train_data)
+    except AttributeError:  # Loaders in EGG's zoo subclass DataLoader, and never initialise it.
+        return getattr(trainer.train_data, "batches_per_epoch", 0)
+
+
+def steps_done(trainer: Any, callback: object, batches_per_step: int = 1) -> int:
+    """How many steps a trainer made before it was resumed."""
+    per_epoch = batches_per_epoch(trainer)
+    if trainer.start_epoch and not per_epoch:
+        raise InputError(f"to resume {type(callback).__name__}, train_data must have a length")
+    return int(trainer.start_epoch * (per_epoch // batches_per_step))
+
+
+@contextmanager
+def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    """Set an attribute for the time of the block."""
+    original = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
     finally:
-        core.util.common_opts = previous
+        setattr(owner, name, original)

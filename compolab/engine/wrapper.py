@@ -1,13 +1,8 @@
 """Wrapping a module without changing its attributes or the keys of its checkpoints."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, ClassVar
 
-import torch
 from torch import nn
-
-_INNER = "wrapped."
 
 
 class Wrapper(nn.Module):
@@ -20,6 +15,8 @@ class Wrapper(nn.Module):
         super().__init__()
         self.wrapped = wrapped
         self.training = wrapped.training
+        self.register_state_dict_post_hook(_hide_wrapper)
+        self.register_load_state_dict_pre_hook(_restore_wrapper)
 
     def __getattr__(self, name: str) -> Any:
         try:
@@ -37,46 +34,18 @@ class Wrapper(nn.Module):
         else:
             setattr(self.wrapped, name, value)
 
-    def state_dict(self, *args: Any, **kwargs: Any) -> Any:
-        prefix = kwargs.get("prefix", "")
-        state = super().state_dict(*args, **kwargs)
-        keys = [key for key in state if key.startswith(prefix + _INNER)]
-        _rename(state, keys, old=prefix + _INNER, new=prefix)
-        return state
-
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:  # type: ignore[override]
-        own = {prefix + key for key in super().state_dict() if not key.startswith(_INNER)}
-        keys = [key for key in state_dict if key.startswith(prefix) and key not in own]
-        _rename(state_dict, keys, old=prefix, new=prefix + _INNER)
-        super()._load_from_state_dict(state_dict, prefix, *args)
-
-
-def _rename(state: dict[str, Any], keys: list[str], old: str, new: str) -> None:
-    state.update({new + key.removeprefix(old): state.pop(key) for key in keys})
-
-
-@contextmanager
-def outputs_of(module: nn.Module | None) -> Iterator[list[Any]]:
-    """Collect what `module` returns inside the block. Nothing stays cached on the module."""
-    outputs: list[Any] = []
-    if module is None:
-        yield outputs
-        return
-    with module.register_forward_hook(lambda _module, _input, output: outputs.append(output)):
-        yield outputs
-
 
 def unwrapped(module: nn.Module) -> nn.Module:
     return unwrapped(module.wrapped) if isinstance(module, Wrapper) else module
 
 
-def is_compiled(module: nn.Module) -> bool:
-    """Whether `torch.compile` made this module. Torch doesn't export the class."""
-    return type(module).__name__ == "OptimizedModule"
+def _hide_wrapper(_wrapper: Wrapper, state: dict[str, Any], prefix: str, _metadata: Any) -> None:
+    inner = f"{prefix}wrapped."
+    keys = [key for key in state if key.startswith(inner)]
+    state.update({prefix + key.removeprefix(inner): state.pop(key) for key in keys})
 
 
-def uncompiled(needed: bool) -> AbstractContextManager[Any]:
-    """Compiled code skips hooks that were added after its first run."""
-    if needed and not torch.compiler.is_compiling():
-        return torch.compiler.set_stance("force_eager")
-    return nullcontext()
+def _restore_wrapper(wrapper: Wrapper, state: dict[str, Any], prefix: str, *_others: Any) -> None:
+    own = wrapper.state_dict().keys() - wrapper.wrapped.state_dict().keys()
+    keys = [key.removeprefix(prefix) for key in state if key.startswith(prefix)]
+    state.update({f"{prefix}wrapped.{x}": state.pop(prefix + x) for x in keys if x not in own})

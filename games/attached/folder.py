@@ -4,12 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from callbacks.compositionality import Languages
 from compolab.engine import Callback, Interaction
 from compolab.engine.interactions import summarise
 from compolab.errors import InputError
-from compolab.files.runs import LANGUAGE, RunFolder
-from compolab.language import Language
+from compolab.files.runs import RunFolder
 
 # EGG fills these in, and a run may be resumed with other values.
 _MAY_CHANGE = ("load_from_checkpoint", "device", "cuda", "distributed_context")
@@ -56,12 +54,3 @@ class RunWriter(Callback):
 
     def on_validation_end(self, loss: float, logs: Interaction, epoch: int) -> None:
         self.folder.append(summarise(loss, logs, epoch))
-
-
-def save_languages(folder: RunFolder, languages: Languages) -> None:
-    """A population's first sender gets language.csv, and each other one a file beside it."""
-    meanings, by_sender, eos = languages
-    for index, messages in enumerate(by_sender):
-        language = Language.from_trials(meanings, messages, eos=eos)
-        folder.write_language(language, f"language_sender_{index}.csv" if index else LANGUAGE)
-    folder.update_config(attributes=language.attributes, eos=eos)

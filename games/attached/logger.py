@@ -1,24 +1,20 @@
 """Scoring and saving the language of a game that doesn't log what the metrics need."""
 
 import math
-import sys
-from contextlib import ExitStack, redirect_stdout
 from copy import copy
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from callbacks.compositionality import CompositionalityLogger, Languages
-from compolab.engine import Callback, Interaction
-from compolab.engine.interactions import SENT_MESSAGE
+from callbacks.compositionality import CompositionalityLogger, Languages, no_meanings
+from compolab.engine import Interaction
 from compolab.engine.meanings import Meanings, NoMeaningsError
-from compolab.engine.taps import senders_of
+from compolab.engine.taps import agents_of, last_speaker
 from compolab.errors import InputError, print_notes
-from compolab.files.runs import RunFolder
+from compolab.files.runs import LANGUAGE, RunFolder
+from compolab.language import Language
 from compolab.metrics.summary import LOGGED, Choice, choose_metrics
-from games.attached.folder import save_languages
 
 MESSAGES_MEASURED = 1000  # A smaller batch is sent several times, to measure `symbols_changed`.
 
@@ -30,20 +26,19 @@ class AttachedLogger(CompositionalityLogger):
         self, meanings: Meanings, echo: bool, extra_metrics: Choice, folder: RunFolder | None
     ) -> None:
         super().__init__(meanings, echo=echo, extra_metrics=extra_metrics)
-        self.folder, self.finder.whole_numbers = folder, True
+        self.meanings, self.folder = meanings, folder
         self._last: Languages | None = None
 
     def on_train_begin(self, trainer_instance: Any) -> None:
         super().on_train_begin(trainer_instance)
-        source = self.finder.source
         # Some games leave out of their validations what the metrics need.
         for part in trainer_instance.game.modules():
             if (strategy := vars(part).get("test_logging_strategy")) is not None:
                 part.test_logging_strategy = strategy = copy(strategy)
                 strategy.store_message = True
-                strategy.store_labels |= source in ("labels", "targets")
-                strategy.store_sender_input |= source == "sender_input"
-                strategy.store_receiver_input |= source == "targets"
+                strategy.store_labels |= self.meanings in ("labels", "targets")
+                strategy.store_sender_input |= self.meanings == "sender_input"
+                strategy.store_receiver_input |= self.meanings == "targets"
 
     def on_batch_end(
         self, logs: Interaction, loss: Tensor, batch_id: int, is_training: bool = True
@@ -51,8 +46,7 @@ class AttachedLogger(CompositionalityLogger):
         super().on_batch_end(logs, loss, batch_id, is_training)
         if is_training:
             return
-        senders: list[Any] = list(senders_of(self.trainer.game))
-        sender = max(senders, key=lambda each: each.tap.turn)
+        sender = last_speaker(agents_of(self.trainer.game))
         copies = math.ceil(MESSAGES_MEASURED / len(sender.tap.last))
         sent = torch.cat([sender.tap.last] * copies)
         # The game's own random numbers must stay as they would be without this.
@@ -64,31 +58,37 @@ class AttachedLogger(CompositionalityLogger):
         try:
             self._last = super().read(logs)
         except NoMeaningsError:
-            if source := self.finder.source:
-                raise InputError(f"--meanings {source} holds no attributes or one-hots") from None
-            print_notes(["no meanings were found, so the metrics that need them are left out"])
-            extra = {name: each for name, each in self._metrics.items() if name not in LOGGED}
-            self._metrics = {**choose_metrics(["entropy", "length_entropy"]), **extra}
-            self.finder.source = _one_meaning
-            self._last = super().read(logs)
+            if self.meanings:
+                problem = f"--meanings {self.meanings} holds no attributes or one-hots"
+                raise InputError(problem) from None
+            self._last = self._read_without_a_guess(logs)
         return self._last
 
+    def _read_without_a_guess(self, logs: Interaction) -> Languages:
+        """Take whole numbers in the sender's input, or else score only the messages."""
+        try:
+            self.finder.source = "sender_input"
+            languages, note = (
+                super().read(logs),
+                "the metrics take the meanings from `sender_input`",
+            )
+        except NoMeaningsError:
+            self.finder.source = no_meanings
+            added = {name: each for name, each in self._metrics.items() if name not in LOGGED}
+            self._metrics = {**choose_metrics(["entropy", "length_entropy"]), **added}
+            languages = super().read(logs)
+            note = "no meanings were found, so the metrics that need them are left out"
+        print_notes([note])
+        return languages
+
     def on_train_end(self) -> None:
-        if self.folder is not None and (last := self._last) is not None:
-            meanings = last.meanings[:, :0] if self.finder.source is _one_meaning else last.meanings
-            save_languages(self.folder, last._replace(meanings=meanings))
-
-
-class PrintToStderr(Callback):
-    """For a probe's trainer. A sweep would take the scores on its stdout for the game's."""
-
-    def on_train_begin(self, trainer_instance: Any) -> None:
-        self._redirection = ExitStack()
-        self._redirection.enter_context(redirect_stdout(sys.stderr))
-
-    def on_train_end(self) -> None:
-        self._redirection.close()
-
-
-def _one_meaning(logs: Any) -> np.ndarray:
-    return np.zeros((len((logs.aux_input or {}).get(SENT_MESSAGE, logs.message)), 1), dtype=int)
+        """A population's first sender gets language.csv, and each other one a file beside it."""
+        if self.folder is None or self._last is None:
+            return
+        meanings, by_sender, eos = self._last
+        meanings = meanings[:, :0] if self.finder.source is no_meanings else meanings
+        for index, messages in enumerate(by_sender):
+            language = Language.from_trials(meanings, messages, eos=eos)
+            name = f"language_sender_{index}.csv" if index else LANGUAGE
+            self.folder.write_language(language, name)
+        self.folder.update_config(attributes=language.attributes, eos=eos)

@@ -10,7 +10,7 @@ from torch import nn
 from torch.nn.functional import one_hot
 
 from compolab.engine import Interaction
-from compolab.engine.meanings import find_meanings
+from compolab.engine.meanings import MeaningFinder
 from compolab.errors import InputError
 from losses import TopographicPressure
 
@@ -44,7 +44,7 @@ def logs_of(sender_input, labels, receiver_input=None, aux_input=None):
 
 
 def assert_finds_the_meanings(*batch):
-    assert find_meanings(logs_of(*batch)).tolist() == MEANINGS.tolist()
+    assert MeaningFinder()(logs_of(*batch)).tolist() == MEANINGS.tolist()
     loss, logs = TopographicPressure(Game(), 1, "meaning")(*batch)
     rho = pearsonr(pdist(MEANINGS, "hamming"), pdist(logs.message.detach(), "cosine")).statistic
     assert loss.item() == pytest.approx(1 - rho, abs=1e-4)
@@ -55,7 +55,7 @@ def test_labels_that_point_at_candidates_are_passed_over(labels):
     assert_finds_the_meanings(ONE_HOTS, labels, CANDIDATES)
     assert_finds_the_meanings(FEATURES, labels, CANDIDATES, {"meanings": MEANINGS})
     with pytest.raises(InputError, match="can't tell the meanings"):
-        find_meanings(logs_of(FEATURES, labels, CANDIDATES))
+        MeaningFinder()(logs_of(FEATURES, labels, CANDIDATES))
     with pytest.raises(InputError, match="position of a target"):
         TopographicPressure(Game(), 1, "meaning")(FEATURES, labels, CANDIDATES)
 
@@ -68,4 +68,4 @@ def test_attributes_as_labels_count_even_beside_candidates(labels):
 def test_given_meanings_come_before_labels_and_may_lead_with_a_run_axis():
     assert_finds_the_meanings(ONE_HOTS.flip(0), MEANINGS // 2, None, {"meanings": MEANINGS})
     stacked = logs_of(None, None, None, {"meanings": MEANINGS.view(2, 6, 2)})
-    assert find_meanings(stacked).tolist() == MEANINGS.tolist()
+    assert MeaningFinder()(stacked).tolist() == MEANINGS.tolist()

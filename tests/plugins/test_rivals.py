@@ -9,7 +9,6 @@ from torch import nn
 
 from callbacks import IteratedLearning, ReceiverReset
 from channels import MatrixNoise, NoisySender
-from compolab.engine.imitation import spoken
 from compolab.errors import InputError
 from losses import TopographicPressure, imitation_loss
 
@@ -147,8 +146,6 @@ def test_raised_ids_are_imitated_whole(egg, noisy):
     if noisy:
         sender = NoisySender(sender, MatrixNoise(3, 0.5))
     torch.testing.assert_close(imitation_loss(sender, BATCH[0], messages), -log_probs.sum(1))
-    torch.manual_seed(0)
-    assert spoken(sender, BATCH[0]).unique().tolist() == [1, 2, 3]
     with pytest.raises(InputError, match="symbols 1 to 3"):
         imitation_loss(sender, BATCH[0], messages - 1)
 

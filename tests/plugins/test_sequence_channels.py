@@ -192,5 +192,3 @@ def test_a_users_channel_that_cannot_work_is_refused(forward, cause):
     channel = type("Mine", (Channel,), {"forward": forward})(V, 0.1)
     with pytest.raises(InputError, match=cause):
         channel.transmit(torch.rand(4, 2, V, requires_grad=True))
-    with pytest.raises(InputError, match="must be a subclass"):
-        build_channel(forward, V, 0.1)

@@ -95,12 +95,11 @@ def test_the_pressure_takes_raised_ids_whole(egg_games, noisy):
     assert logs.aux["topo_pearson"].item() == pytest.approx(expected.item(), abs=1e-5)
 
 
-def test_a_channel_may_have_the_wrappers_vocabulary_but_no_other(egg_games):
+@pytest.mark.parametrize("size", [V + 1, V + 2])
+def test_a_channel_must_have_the_inner_senders_vocabulary(egg_games, size):
     sender = Around(egg_games.game("gru_reinforce").sender, plus_one)
-    received = NoisySender(sender, MatrixNoise(V + 1, 0.9))(egg_games.batch(50)[0])[0]
-    assert received.unique().tolist() == list(range(1, V + 1))
-    with pytest.raises(InputError, match="vocab_size 10, but the sender has 8"):
-        NoisySender(sender, MatrixNoise(V + 2, 0.9))(egg_games.inputs)
+    with pytest.raises(InputError, match=f"vocab_size {size}, but the sender has 8"):
+        NoisySender(sender, MatrixNoise(size, 0.9))(egg_games.inputs)
 
 
 def test_a_wrapper_that_rewrites_messages_gets_noise_on_what_it_gives(egg_games, capsys):

@@ -114,7 +114,7 @@ def _check_endings(messages: set[tuple[str, ...]], symbols: list[str]) -> None:
     # In a positional code, all the symbols of the last position are final.
     padding = (final if len(final) < 3 else repeated).intersection(usual)
     if padding or (repeated and len({*map(len, messages)}) == 1):
-        raise eos_error(min(padding or repeated), "only ever fills the end of a message")
+        raise eos_error(min(padding or repeated), "only fills messages' ends, like padding")
     for symbol in usual:
         if len(symbols) > 2 and all(symbol in message for message in messages):
             raise eos_error(symbol, "is in every message, like an end-of-sequence symbol")

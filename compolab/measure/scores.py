@@ -78,7 +78,7 @@ def make_report(options: Options, chosen: Mapping[str, Callable[..., float]]) ->
     console, hidden = Console(stderr=True), not sys.stderr.isatty()
     for key, name in track(jobs, "Scoring", console=console, transient=True, disable=hidden):
         lower_is_better = name in METRICS and METRICS[name].lower_is_better
-        result = compare(scores(key, name)[: count + 1], lower_is_better)
+        result = compare(scores(key, name), lower_is_better)
         results[key][name] = asdict(result) | {"z": result.z}
 
     report = {

@@ -61,7 +61,7 @@ def chance_level(
         if metric is topsim:
             max_rows = metric_options.pop("max_rows", None)
             language = sampled(language, max_rows, metric_options.pop("seed", seed))
-        scores = known.scores(language, language.permutations(permutations, seed), **metric_options)
+        scores = known.scores(language, permutations, seed, **metric_options)
     else:
         relabelled = permuted_meanings(meanings, permutations, seed)
         scores = [float(metric(rows, messages, **metric_options)) for rows in relabelled]

@@ -90,7 +90,7 @@ def check_shape(path: Path, rows: int, attributes: int, length: int) -> None:
 def _attribute_columns(table: Table, options: Options, known: Attributes | None) -> list[str]:
     """In `--attributes`, "meaning" stands for the columns "meaning.0", "meaning.1" and so on."""
     if options.attributes is not None:
-        names = []
+        names: list[str] = []
         for name in options.attributes:
             parts = [column for column in table.columns if column.startswith(f"{name}.")]
             names += parts if parts and name not in table.columns else [name]

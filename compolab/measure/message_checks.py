@@ -106,7 +106,7 @@ def _check_endings(messages: set[tuple[str, ...]], symbols: list[str]) -> None:
     if len(messages) < 2:
         return
     if len(last := {message[-1] for message in messages}) == 1:
-        raise eos_error(*last, evidence="ends every message")
+        raise eos_error(last.pop(), "ends every message")
     pairs = {pair for message in messages for pair in pairwise(message)}
     final = {after for _, after in pairs} - {before for before, after in pairs if before != after}
     repeated = {symbol for symbol in final if (symbol, symbol) in pairs}

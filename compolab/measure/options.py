@@ -40,16 +40,27 @@ def file_parser(command: str, description: str, parents: Sequence[Parser] = ()) 
     repeatable = partial(add, action="extend", default=[])
     names("--attributes", help="the attribute columns")
     names("--group_by", default=[], help="one language for each combination of these columns")
-    repeatable("--where", type=read_conditions, metavar="TEST", help="such as phase=say, round>=2")
+    repeatable(
+        "--where",
+        type=read_conditions,
+        metavar="TEST",
+        help="keep the rows that pass, as in phase=say or 'round>=2'",
+    )
     add("--attribute_separator", metavar="X", help="joins attributes in a cell, as _ in red_cube")
-    add("--message_column", type=str.lower, default=MESSAGE, metavar="NAME", help="or key or array")
+    add(
+        "--message_column",
+        type=str.lower,
+        default=MESSAGE,
+        metavar="NAME",
+        help="the column, key or array of the messages (default: message)",
+    )
     add("--separator", metavar="X", help="stands between symbols; '' makes each letter a symbol")
     add("--eos", metavar="SYMBOL", help=f"cut messages before this symbol, or {NO_EOS}")
     add("--lowercase", action="store_true", help="read messages in lower case")
-    add("--no_header", action="store_true", help="a message per line, or give --message_column N")
+    add("--no_header", action="store_true", help="the text file has no header")
     add("--json_path", metavar="PATH", help="where the records are, as in '{chain}/lexicon/{item}'")
     add("--batches", action="store_true", help="each JSON record has lists with an item per row")
-    add("--meanings", choices=get_args(Field), help="the field that holds them in an interaction")
+    add("--meanings", choices=get_args(Field), help="where an EGG interaction has its meanings")
     repeatable("--accept", type=_checks, metavar="CHECK", help="skip a check that refused the file")
     return parser
 
@@ -64,15 +75,32 @@ def parse(params: Sequence[str]) -> tuple[Options, dict[str, Callable[..., float
     add("--json", action="store_true", help="print JSON in place of the table")
     add("--csv", action="store_true", help="print CSV, with a row per language")
     add = parser.add_argument_group("how to score it").add_argument
-    add("--embeddings", metavar="NAME", help="an npy file, an npz's array, or EGG's sender_input")
+    add(
+        "--embeddings",
+        metavar="NAME",
+        help="meanings as vectors: an npy file, array or sender_input",
+    )
     add("--numeric", type=_names, default=[], metavar="A,B", help="attributes that are quantities")
-    add("--circular", type=_turns, default={}, metavar="A,B=TURN", help="angles; a turn is 360")
-    add("--correlation", choices=("spearman", "pearson"), default="spearman", help="for topsim")
-    add("--message_distance", choices=MESSAGE_DISTANCES, default="edit", help="for topsim")
-    add("--segment_threshold", type=_number, default=0.0, metavar="BITS", help="for segment_topsim")
+    add(
+        "--circular",
+        type=_turns,
+        default={},
+        metavar="A,B=TURN",
+        help="attributes that are angles (default turn: 360)",
+    )
+    in_topsim = "used by topsim (default: %(default)s)"
+    add("--correlation", choices=("spearman", "pearson"), default="spearman", help=in_topsim)
+    add("--message_distance", choices=MESSAGE_DISTANCES, default="edit", help=in_topsim)
+    add(
+        "--segment_threshold",
+        type=_number,
+        default=0.0,
+        metavar="BITS",
+        help="the rise in branching entropy that ends a segment (default: 0)",
+    )
     count = partial(_number, kind=int, most=100_000)
-    add("--permutations", type=count, metavar="N", help="for chance levels (default: 199 or 19)")
-    add("--seed", type=partial(_number, kind=int), default=0, help="of the permutations")
+    add("--permutations", type=count, metavar="N", help="for chance levels (default: 19 or 199)")
+    add("--seed", type=partial(_number, kind=int), default=0, help="seed of the permutations")
 
     names = map(str.strip, ",".join(early.parse_known_args(params)[0].metric).split(","))
     plugins = load_metrics(name if is_users(name) else name.lower() for name in names if name)

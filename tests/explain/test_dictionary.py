@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import subprocess
 import sys
 
 import numpy as np
@@ -147,9 +146,3 @@ def test_a_terminal_gets_a_table_and_no_control_characters(study, capsys, monkey
 def test_a_refusal_names_the_flag(study, flags, named):
     with pytest.raises(compolab.InputError, match=named):
         compolab.explain(study, message_column="word", **flags)
-
-
-@pytest.mark.slow
-def test_explain_stays_a_function_after_its_package_is_imported():
-    script = "import compolab.explain.words, compolab; assert callable(compolab.explain)"
-    subprocess.run([sys.executable, "-c", script], check=True)

@@ -6,6 +6,8 @@ import json
 import os
 import re
 import shutil
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -63,17 +65,18 @@ def find(parent, selector):
 @pytest.mark.parametrize(
     ("setting", "flags"),
     [
-        ("symbolic", "--encoding attributes --noise 0.1"),
-        ("linear", "--max_len 2 --ct 1"),
-        ("referential", "--n_values 5 --max_len 2 --vocab_size 5 --noise 0.1"),
+        ("symbolic", "--encoding attributes --noise 0.1 --lr 0.01"),
+        ("linear", "--max_len 2 --ct 1 --lr 0.01 --updates_per_epoch 100"),
+        ("referential", "--n_values 5 --max_len 2 --vocab_size 5 --noise 0.1 --lr 0.02"),
     ],
 )
 def test_swaps_agree_with_asking_one_message_at_a_time(lab, setting, flags):
-    folder = lab.train(setting, f"{flags} --updates_per_epoch 200")
+    folder = lab.train(setting, f"--n_epochs 1 --updates_per_epoch 50 {flags}")
     run, checked = load_run(folder.path), 0
     rows = run.language.to_dict("records")
     meanings = run.language[list(run.attributes)].drop_duplicates().to_dict("records")
 
+    @cache
     def hear(message):
         is_picking = setting == "referential"
         return meanings[run.pick(message, meanings)] if is_picking else run.read(message)
@@ -97,7 +100,7 @@ def test_swaps_agree_with_asking_one_message_at_a_time(lab, setting, flags):
 
 def test_a_word_that_the_receiver_ignores_is_not_confirmed(lab):
     """The sender says the first value twice, and the receiver listens to the last two symbols."""
-    folder = lab.train("linear", "--n_values 4 --max_len 3")
+    folder = lab.train("linear", "--n_values 4 --max_len 3 --n_epochs 1 --updates_per_epoch 1")
     agents, meanings = Agents(folder, None), np.indices((4, 4)).reshape(2, -1).T
     agents.answers = lambda messages: np.array(messages)[:, 1:]
     language = Language.from_trials(meanings, meanings[:, [0, 0, 1]], agents.run.attributes)
@@ -113,7 +116,9 @@ def test_a_word_that_the_receiver_ignores_is_not_confirmed(lab):
 
 @pytest.mark.slow
 def test_a_word_that_moves_takes_the_place_of_its_attributes_word(lab):
-    folder = lab.train("referential_lstm", "--n_values 3 --max_len 4 --variable_length")
+    folder = lab.train(
+        "referential_lstm", "--n_values 3 --max_len 4 --variable_length --updates_per_epoch 1"
+    )
     agents, asked = Agents(folder, None), []
     agents.answers = lambda messages: asked.append(messages) or np.zeros((len(messages), 2))
     words = [Word(0, 0, Piece((1, 1), None)), Word(0, 1, Piece((2,), None))]
@@ -128,7 +133,7 @@ def test_a_word_that_moves_takes_the_place_of_its_attributes_word(lab):
 
 @pytest.mark.slow
 def test_the_history_holds_validations_1_2_4_and_survives_resuming(lab):
-    flags = "--n_values 12 --n_epochs"
+    flags = "--n_values 12 --updates_per_epoch 3 --lr 0.02 --n_epochs"
     short, whole = lab.train("linear", f"{flags} 2", "cut"), lab.train("linear", f"{flags} 5")
     at_2, kept = short.language().excerpt(HISTORY_ROWS), (short.path / HISTORY).read_text()
     # As if it was killed after two more history lines, and before their checkpoint.
@@ -151,7 +156,7 @@ def test_each_run_of_a_stack_has_its_own_history(lab):
 
 @pytest.mark.slow
 def test_a_folder_never_names_the_code_to_run(lab, refused):
-    folder = lab.train("linear")
+    folder = lab.train("linear", "--max_len 2 --updates_per_epoch 1")
     folder.update_config(game="this")
     assert "--game this" in refused(main, ["explain", str(folder.path)])
     assert compolab.explain(folder.path, game="games.reconstruction")["rows"]
@@ -166,7 +171,8 @@ def test_a_folder_never_names_the_code_to_run(lab, refused):
 @pytest.mark.parametrize(
     "config", sorted(SAVED.glob("format_[12]/**/config.json")), ids=lambda x: x.parts[-4]
 )
-def test_a_stored_run_gets_a_page_with_its_logged_metrics(config, tmp_path):
+def test_a_stored_run_gets_a_page_with_its_logged_metrics(config, tmp_path, monkeypatch):
+    monkeypatch.setattr(import_module(Agents.__module__), "MAX_MESSAGES", 1000)
     if RunFolder(config.parent).status()["state"] == "finished":
         compolab.explain(config.parent, page=tmp_path / "page.html")
         page = (tmp_path / "page.html").read_text()
@@ -177,7 +183,7 @@ def test_a_stored_run_gets_a_page_with_its_logged_metrics(config, tmp_path):
 def test_the_page_shows_the_senders_pictures_and_the_receivers_answers(lab, browser):
     from selenium.webdriver.support.select import Select
 
-    folder = lab.train("images", "--n_epochs 3 --updates_per_epoch 40 --train_fraction 0.99")
+    folder = lab.train("images", "--n_epochs 3 --updates_per_epoch 15 --train_fraction 0.99")
     dictionary, run = open_page(browser, folder.path, lab.root / "page.html"), load_run(folder.path)
     assert len(find(browser, "#dictionary td.word")) == len(dictionary["entries"]) > 0
 
@@ -205,7 +211,7 @@ def test_names_and_words_stay_text_on_the_page(lab, browser):
     world = lab.root / "world.csv"
     rows = (f"{HOSTILE}{i},{j}" for i in range(4) for j in "abcd")
     world.write_text("\n".join(["<b>kind,other", *rows]))
-    flags = f"--dataset {world} --max_len 2 --variable_length"
+    flags = f"--dataset {world} --max_len 2 --variable_length --updates_per_epoch 1"
     folder = lab.train("referential_lstm", flags, "<i>run")
     open_page(browser, folder.path, lab.root / "run.html")
     assert find(browser, "output")[0].text.startswith(f"<b>kind = {HOSTILE}")

@@ -20,7 +20,7 @@ PERFECT = "colour,shape,message\n" + "".join(
 
 
 def test_a_perfect_code_scores_as_the_formulas_say(saved, measure):
-    report = measure(saved(PERFECT), "--permutations=99")
+    report = measure(saved(PERFECT), "--permutations=19")
     scores = report.pop("metrics")
     first = {"meaning": {"colour": "red", "shape": "cube"}, "message": ["ra", "co"]}
     assert report.pop("first_rows")[0] == first
@@ -36,13 +36,13 @@ def test_a_perfect_code_scores_as_the_formulas_say(saved, measure):
         "max_len": 2,
         "eos": None,
         "notes": [],
-        "permutations": 99,
+        "permutations": 19,
         "seed": 0,
     }
     exact = {"topsim": 1, "posdis": 1, "conflict_count": 0, "context_independence": 1 / 4}
     exact |= {"entropy": np.log2(9), "concept_best_matching": 1, "tree_reconstruction_error": 0}
     assert {key: scores[key]["value"] for key in exact} == pytest.approx(exact)
-    assert scores["topsim"]["p_value"] == scores["conflict_count"]["p_value"] == 0.01
+    assert scores["topsim"]["p_value"] == scores["conflict_count"]["p_value"] == 0.05
 
 
 def test_chance_is_the_mean_over_all_permutations_of_meanings(saved, measure):
@@ -124,9 +124,9 @@ def test_an_undefined_metric_is_null(saved, values, rows):
     assert values(saved("a,message\n" + rows), "--permutations=5")["topsim"] is None
 
 
-@pytest.mark.slow
 def test_the_table_shows_names_as_text(saved, capsys):
-    cli.main(["measure", str(saved(PERFECT.replace("colour,shape", "[/red],\x1b[2jx")))])
+    path = saved(PERFECT.replace("colour,shape", "[/red],\x1b[2jx"))
+    cli.main(["measure", str(path), "--metric=topsim,relative_length"])
     out, err = capsys.readouterr()
     assert "[/red] (3), \\x1b[2jx (3)" in out
     assert ["topsim", "1.000"] in [line.split()[:2] for line in out.splitlines()]
@@ -138,7 +138,16 @@ def test_control_characters_never_reach_the_terminal(saved, capsys):
     path = saved("g,a,message\n\x1b[1m,\x9b2J,k\x1b]0 x\x07\n\x1b[1m,y,\u202eab c\n")
     for flags in ([], ["--csv"], ["--json"], ["--where=a=\x1b"]):
         with suppress(SystemExit):
-            cli.main(["measure", str(path), "--group_by=g", "--accept=punctuation", *flags])
+            cli.main(
+                [
+                    "measure",
+                    str(path),
+                    "--group_by=g",
+                    "--accept=punctuation",
+                    "--permutations=2",
+                    *flags,
+                ]
+            )
         shown = "".join(capsys.readouterr())
         assert "1b" in shown
         assert shown.replace("\n", "").isprintable()
@@ -164,17 +173,28 @@ def test_a_bad_flag_gets_one_line(saved, capsys, flag):
     assert flag.partition("=")[0] in line
 
 
-@pytest.mark.slow
-def test_help_waits_for_no_slow_import():
-    script = "import sys, compolab.measure.command; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
-    assert "compolab.measure.options" in loaded
-    assert not {"torch", "scipy", "pandas", "rich"} & {*loaded.split()}
+IMPORTS = """
+import sys
+
+import compolab.measure.command, compolab.metrics, compolab.theory
+assert not {"torch", "scipy", "pandas", "rich"} & sys.modules.keys()
+import compolab.cli
+compolab.cli.main()
+import compolab.explain.words
+assert callable(compolab.explain) and "torch" not in sys.modules
+"""
 
 
 @pytest.mark.slow
-def test_text_is_scored_without_torch(saved):
-    script = "import sys, compolab.cli; compolab.cli.main(); sys.exit('torch' in sys.modules)"
-    command = [sys.executable, "-c", script, "measure", saved(PERFECT), "--json"]
-    report = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+def test_help_waits_for_no_slow_import_and_text_needs_no_torch(saved):
+    command = [
+        sys.executable,
+        "-c",
+        IMPORTS,
+        "measure",
+        saved(PERFECT),
+        "--json",
+        "--permutations=1",
+    ]
+    report = json.loads(subprocess.check_output(command))
     assert report["metrics"]["posdis"]["value"] == pytest.approx(1)

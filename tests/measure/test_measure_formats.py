@@ -13,6 +13,8 @@ import pytest
 from scipy.stats import entropy, spearmanr
 
 from compolab.errors import InputError
+from compolab.measure.options import parse
+from compolab.measure.scores import make_report
 
 RANDOM = np.random.default_rng(0)
 MEANINGS = RANDOM.integers(3, size=(40, 2))
@@ -38,9 +40,13 @@ def json_lines(record):
     return "\n".join(json.dumps(record(*row)) for row in ROWS)
 
 
-@pytest.fixture
-def expected(saved, values):
-    return pytest.approx(values(saved(table(spaced), "clean.csv"), "--accept=empty"))
+@pytest.fixture(scope="module")
+def expected(tmp_path_factory):
+    path = tmp_path_factory.mktemp("clean") / "language.csv"
+    path.write_text(table(spaced))
+    report = make_report(*parse([str(path), "--accept=empty", "--permutations=0"]))
+    scores = {name: row["value"] for name, row in report["metrics"].items()}
+    return pytest.approx({name: None if np.isnan(x) else x for name, x in scores.items()})
 
 
 def test_topsim_is_scipys(saved, values):
@@ -100,7 +106,6 @@ TEXTS = {
 
 
 @pytest.mark.parametrize("name", TEXTS)
-@pytest.mark.slow
 def test_text_formats_agree(saved, values, expected, name):
     text, flags = TEXTS[name]
     assert values(saved(text, name), *flags, "--accept=empty") == expected

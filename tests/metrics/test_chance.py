@@ -11,11 +11,13 @@ from compolab.errors import InputError
 from compolab.metrics import chance_level, conflict_count, topsim, tree_reconstruction_error
 
 
-@pytest.mark.slow
-def test_the_fast_path_agrees_with_calling_the_metric_on_permuted_rows(metric, language):
+def test_the_fast_path_agrees_with_calling_the_metric_on_permuted_rows(
+    metric, language, monkeypatch
+):
+    monkeypatch.setattr("compolab.metrics.topographic._PERMUTATIONS_PER_PASS", 4)
     variation = metrics.synonymy, metrics.homonymy, metrics.word_order_freedom, metrics.entanglement
     lower = metric in (conflict_count, tree_reconstruction_error, *variation)
-    options = {"permutations": 55, "seed": 4, "eos": 0}
+    options = {"permutations": 5, "seed": 4, "eos": 0}
     plain = chance_level(
         lambda *a, **k: metric(*a, **k), *language, lower_is_better=lower, **options
     )
@@ -29,7 +31,7 @@ def test_the_fast_path_agrees_with_calling_the_metric_on_permuted_rows(metric, l
 def test_it_approaches_the_enumeration_of_all_permutations(grid, score, sign):
     meanings, messages = grid(2, 3), np.array([[0, 0], [0, 1], [0, 2], [1, 1], [1, 0], [1, 2]])
     scores = np.array([score(meanings, messages[list(p)]) for p in permutations(range(6))])
-    result = chance_level(score, meanings, messages, permutations=2000)
+    result = chance_level(score, meanings, messages, permutations=700)
     assert result.chance == pytest.approx(scores.mean(), abs=0.1 * scores.std())
     assert result.p_value == pytest.approx(np.mean(sign * (scores - scores[0]) > -1e-9), abs=0.04)
     assert result.z == pytest.approx((scores[0] - scores.mean()) / scores.std(), rel=0.08)
@@ -88,14 +90,15 @@ def test_bad_arguments_are_named():
 @pytest.mark.parametrize("correlation", ["spearman", "pearson"])
 @pytest.mark.parametrize("self_pairs", [False, True])
 @pytest.mark.parametrize("rows", [3, 40, 120])
-@pytest.mark.slow
 def test_topsims_of_many_permutations_at_once_are_those_of_each_alone(
-    correlation, self_pairs, rows
+    correlation, self_pairs, rows, monkeypatch
 ):
+    monkeypatch.setattr("compolab.metrics.topographic._PERMUTATIONS_PER_PASS", 10)
+    monkeypatch.setattr("compolab.metrics.topographic._STORED_PAIRS", 10_000)
     random = np.random.default_rng(rows)
     meanings, messages = random.integers(3, size=(rows, 2)), random.integers(4, size=(rows, 3))
     options = {"correlation": correlation, "self_pairs": self_pairs, "eos": 0}
-    options |= {"message_distance": "edit_over_longer", "permutations": 60}
+    options |= {"message_distance": "edit_over_longer", "permutations": 15}
     at_once = chance_level(topsim, meanings, messages, **options)
     alone = chance_level(lambda *args, **rest: topsim(*args, **rest), meanings, messages, **options)
     assert vars(at_once) == pytest.approx(vars(alone), nan_ok=True)

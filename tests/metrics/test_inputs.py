@@ -10,12 +10,18 @@ from compolab import metrics
 from compolab.errors import InputError
 
 
+@pytest.fixture
+def language():
+    """A small one: these tests are about the forms of the input."""
+    rng = np.random.default_rng(0)
+    return np.indices((2, 3, 4)).reshape(3, -1).T, rng.integers(5, size=(24, 3))
+
+
 def relaxed(ids):
     noise = torch.rand(*ids.shape, 5, generator=torch.Generator().manual_seed(0))
     return (2 * one_hot(ids, 5) + noise).requires_grad_().softmax(-1)
 
 
-@pytest.mark.slow
 def test_ids_and_one_hots_score_alike(metric, language):
     meanings, ids = language[0], torch.tensor(language[1])
     soft = relaxed(ids)
@@ -45,7 +51,6 @@ def test_only_float_rows_that_sum_to_one_are_single_symbols():
     assert isnan(metrics.conflict_count([0, 1], 2.0 * rows))
 
 
-@pytest.mark.slow
 def test_cutting_at_eos_is_the_same_as_ragged_messages(metric, language, cut):
     meanings, messages = language
     ragged = cut(messages)
@@ -57,7 +62,6 @@ def test_cutting_at_eos_is_the_same_as_ragged_messages(metric, language, cut):
     assert metric(meanings, [[*row, 0, i] for i, row in enumerate(ragged)], eos=0) == expected
 
 
-@pytest.mark.slow
 def test_one_hot_meanings_score_like_their_values(metric, language):
     values, messages = torch.tensor(language[0]), language[1]
     joined = torch.cat([one_hot(column) for column in values.T], dim=1).float()

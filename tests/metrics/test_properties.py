@@ -1,5 +1,3 @@
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -60,11 +58,3 @@ def test_calls_share_no_options_and_leave_their_input_alone(metric, language):
     first = metric(meanings, messages)
     assert metric(meanings, messages, eos=2) != first
     assert metric(meanings, messages) == first
-
-
-@pytest.mark.slow
-def test_importing_loads_neither_torch_nor_scipy():
-    code = "import sys, compolab.metrics, compolab.theory; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "compolab.metrics" in loaded
-    assert not {"torch", "scipy"} & set(loaded)

@@ -1,3 +1,4 @@
+from functools import cache
 from itertools import permutations, product
 from math import isnan
 
@@ -14,13 +15,19 @@ def distances(rows):
     return (rows[:, None] != rows).sum(axis=2)
 
 
+@cache
 def bijections(size):
     return np.array(list(permutations(range(size))), dtype=np.int8)
 
 
-def over_pairs(table, orders):
-    """(P, N, N): an (N, N) table of pairs of messages, as each of P bijections arranges it."""
-    return table[orders[:, :, None], orders[:, None, :]]
+@cache
+def sent_apart(k, n):
+    """(P, N, N): the distance between the messages of two meanings, under each of P bijections."""
+    apart, orders = (
+        distances(np.indices([n] * k).reshape(k, -1).T).astype(np.int8),
+        bijections(n**k),
+    )
+    return apart[orders[:, :, None], orders[:, None, :]]
 
 
 def test_known_expected_topsims():
@@ -33,8 +40,13 @@ def test_known_expected_topsims():
 @pytest.mark.parametrize(("k", "n"), [(1, 3), (2, 2), (3, 2), (2, 3)])
 @pytest.mark.slow
 def test_expected_topsim_is_the_mean_over_all_bijections(grid, k, n, ranks):
-    rank = rankdata(distances(grid(*[n] * k)), method=ranks).reshape(n**k, n**k)
-    mean_rank = over_pairs(rank.astype(np.float32), bijections(n**k)).mean(axis=0, dtype=float)
+    apart = distances(grid(*[n] * k))
+    rank = rankdata(apart, method=ranks).reshape(apart.shape)
+    shares = [
+        (sent_apart(k, n) == d).sum(axis=0, dtype=np.int32) / len(bijections(n**k))
+        for d in range(k + 1)
+    ]
+    mean_rank = sum(share * rank[apart == d][0] for d, share in enumerate(shares))
     expected = ((rank * mean_rank).mean() - rank.mean() ** 2) / rank.var()
     assert expected_topsim(n, k, ranks=ranks) == pytest.approx(expected)
 
@@ -57,16 +69,16 @@ def test_expected_topsim_is_the_mean_of_our_topsim(grid, self_pairs):
 def test_theorem_3_by_enumeration(grid, k, n, compositional, best_at_one_meaning):
     noise, rows = 0.2, grid(*[n] * k)
     apart, orders = distances(rows), bijections(n**k)
-    arrival = (1 - noise) ** (k - apart) * (noise / (n - 1)) ** apart
-    losses = np.concatenate(
-        [(over_pairs(arrival, part) * apart**2).sum(axis=2) for part in np.array_split(orders, 12)]
+    arrival = (1 - noise) ** (k - np.arange(k + 1)) * (noise / (n - 1)) ** np.arange(k + 1)
+    losses = np.stack(
+        [arrival[sent_apart(k, n)[:, f]] @ apart[f] ** 2 for f in range(n**k)], axis=1
     )
     least = least_j2(k, noise, np.square)
     assert losses.min() == pytest.approx(least)
     assert np.isclose(losses[:, 0], least).sum() == best_at_one_meaning
     best = np.isclose(losses.mean(axis=1), least)
     assert best.sum() == compositional
-    assert (over_pairs(apart, orders[best]) == apart).all()
+    assert (sent_apart(k, n)[best] == apart).all()
     for order in orders[best]:
         assert j1(rows, rows[order], noise) == pytest.approx(0, abs=1e-12)
     for index in [*best.nonzero()[0], *np.random.default_rng(0).integers(len(orders), size=100)]:

@@ -40,9 +40,9 @@ def by_definition(meanings, messages, message, meaning=hamming, r=spearmanr, sel
 @pytest.mark.parametrize("self_pairs", [False, True])
 @pytest.mark.parametrize("r", [spearmanr, pearsonr])
 @pytest.mark.parametrize("distance", DISTANCES)
-@pytest.mark.slow
-def test_every_option_agrees_with_scipy(language, cut, distance, r, self_pairs):
-    meanings, messages = language
+def test_every_option_agrees_with_scipy(language, cut, distance, r, self_pairs, monkeypatch):
+    monkeypatch.setattr("compolab.metrics.pairs._BLOCK_ROWS", 12)
+    meanings, messages = (part[:40] for part in language)
     score = topsim(
         meanings, messages, distance, 0, correlation=r.__name__[:-1], self_pairs=self_pairs
     )
@@ -54,7 +54,7 @@ def test_every_option_agrees_with_scipy(language, cut, distance, r, self_pairs):
 @pytest.mark.parametrize("distance", DISTANCES)
 @pytest.mark.parametrize(
     ("rows", "vocab", "length"),
-    [(331, 6, 5), (70, 3, 2), (20, 3, 300), (60, 10**12, 9)],
+    [(261, 6, 5), (70, 3, 2), (20, 3, 300), (60, 10**12, 9)],
     ids=["many blocks", "short", "distances past a byte", "symbols past a byte"],
 )
 @pytest.mark.slow

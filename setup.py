@@ -5,7 +5,7 @@ import platform
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-PARTS = ("convolution", "layers", "softmax", "adam")
+PARTS = ("convolution", "product", "layers", "correlation", "softmax", "adam")
 VARIANTS = {"baseline": []}  # SSE2 on x86-64, NEON on ARM64
 if platform.machine() == "x86_64":
     VARIANTS["avx2"] = ["-mavx2", "-mfma"]
@@ -27,7 +27,7 @@ setup(
             f"compolab.kernels._{name}",
             sources=[f"compolab/kernels/{part}.c" for part in PARTS],
             libraries=["m"],
-            depends=["compolab/kernels/vectors.h"],
+            depends=["compolab/kernels/vectors.h", "compolab/kernels/product.h"],
             extra_compile_args=["-O2", "-g0", "-fwrapv", "-ffp-contract=fast", *flags],
             py_limited_api=True,
             optional=True,  # without a compiler, the games use torch

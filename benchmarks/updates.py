@@ -73,7 +73,8 @@ class OneRun:
         self.batches = batches
 
     def __iter__(self) -> Iterator[list[torch.Tensor]]:
-        return ([x[0] for x in batch[:3] if x is not None] for batch in self.batches)
+        own = 0 if self.batches.batches.run.structure.run_axis else ...
+        return ([x[own] for x in batch[:3] if x is not None] for batch in self.batches)
 
 
 def build(side: Side, cuda: bool = False) -> tuple[Any, int]:

@@ -1,10 +1,10 @@
 """Noise by a stochastic matrix (Kuciński et al. 2021, appendix C.1)."""
 
-from functools import lru_cache
 from typing import Any, Self
 
 import torch
 from torch import Tensor
+from torch.nn.functional import threshold
 
 from channels.base import Channel, Draws, Noise
 from channels.eos import without_eos_errors
@@ -32,6 +32,7 @@ class MatrixNoise(Channel):
     stacks = True
     _errors: Tensor | None
     """E, or None if errors are uniform, which needs no (V, V) table."""
+    _kept: tuple[Any, ...] = (None, None, None)
 
     def __init__(self, vocab_size: int, noise: Noise, *, draws: Draws | None = None) -> None:
         super().__init__(vocab_size, noise, draws=draws)
@@ -47,30 +48,30 @@ class MatrixNoise(Channel):
 
     def errors(self) -> Tensor:
         if self._errors is None:
-            return _uniform_errors(self.vocab_size, self._levels.device)
+            return (1 - torch.eye(self.vocab_size).to(self._levels)) / (self.vocab_size - 1)
         return self._errors
 
     def logits(self, logits: Tensor, *, protect_eos: bool = False) -> Tensor:
-        """The fast form of `noisy_logits(logits, self.matrix())`, which never builds W."""
+        """The fast form of `noisy_logits(logits, self.matrix())`. It keeps log 0 finite."""
         self.check(logits)
         if self.silent:
             return logits.log_softmax(-1)
         sent = softmax(logits)
-        received = sent.lerp(self._mistaken(sent, protect_eos), self.level(sent).to(sent))
-        return received.clamp_min(torch.finfo(received.dtype).tiny).log()
+        if self._errors is None and self.vocab_size > MAX_TABLE:
+            received = sent.lerp(_spread(sent, protect_eos), self.level(sent).to(sent))
+        else:
+            matrices = self._matrices(protect_eos).to(sent)
+            received = sent.reshape(len(matrices), -1, self.vocab_size).bmm(matrices).view_as(sent)
+        tiny = torch.finfo(sent.dtype).tiny
+        return threshold(received.to(sent), tiny, tiny).log()
 
     def corrupt(self, symbols: Tensor) -> Tensor:
         """Multiply each symbol by its own matrix, whose rows are one-hot draws from those of W."""
         draws, level = self.uniform(symbols), self.level(symbols)
         rows = torch.arange(self.vocab_size, device=symbols.device)
-        if _are_plain_one_hots(symbols):  # Only the row of the symbol sent matters.
-            rows = symbols.argmax(-1, keepdim=True)
-            draws, symbols = draws.gather(-1, rows), torch.ones_like(rows, dtype=symbols.dtype)
         # A draw below the level, divided by it, is uniform again, and picks the error.
         targets = torch.where(draws < level, self._pick_errors(rows, draws / level), rows)
-        return symbols.new_zeros(*symbols.shape[:-1], self.vocab_size).scatter_add_(
-            -1, targets, symbols
-        )
+        return torch.zeros_like(symbols).scatter_add_(-1, targets, symbols)
 
     def corrupt_ids(self, ids: Tensor) -> Tensor:
         """Two draws for each symbol, whatever the vocabulary: whether it changes, and to what."""
@@ -80,24 +81,21 @@ class MatrixNoise(Channel):
         others = self.choices(ids, self.vocab_size - 1)
         return torch.where(hits, others + (others >= ids), ids)
 
-    def _mistaken(self, sent: Tensor, protect_eos: bool) -> Tensor:
-        """Probabilities (..., V) times E."""
-        size = self.vocab_size
-        if self._errors is None and size > MAX_TABLE:
-            if not protect_eos:
-                return (1 - sent) / (size - 1)
-            stop, words = sent[..., :1], sent[..., 1:]
-            return torch.cat([stop, ((1 - stop) / (size - 1)).expand_as(words)], dim=-1)
-        errors = _uniform_errors(size, sent.device) if self._errors is None else self._errors
-        return (sent @ (without_eos_errors(errors) if protect_eos else errors).to(sent)).to(sent)
+    def _matrices(self, protect_eos: bool) -> Tensor:
+        """W for each run (R, V, V). It is kept until the level changes, or moves to a device."""
+        levels, protected, matrices = self._kept
+        if levels is not self._levels or protected != protect_eos:
+            with torch.inference_mode(False):
+                errors = without_eos_errors(self.errors()) if protect_eos else self.errors()
+                matrices = torch.eye(len(errors)).to(errors).lerp(errors, self.level(errors[None]))
+            self._kept = self._levels, protect_eos, matrices
+        return matrices
 
     def _pick_errors(self, sent: Tensor, picks: Tensor) -> Tensor:
         """What ids become, by the row of E of each and a uniform draw of each."""
         picks = picks.nan_to_num().clamp_max(1 - 2**-24)
         if self._errors is None:
-            others = self.vocab_size - 1
-            bounds = (picks.new_ones(others) / others).cumsum(0)
-            errors = torch.searchsorted(bounds / bounds[-1], picks.contiguous(), right=True)
+            errors = (picks * (self.vocab_size - 1)).long().clamp_max_(self.vocab_size - 2)
             return errors + (errors >= sent)
         # Row i's bounds are moved to [i, i + 1], so that one search serves all rows.
         bounds = self._errors.to(picks).cumsum(1)
@@ -107,18 +105,13 @@ class MatrixNoise(Channel):
         return found - sent * self.vocab_size
 
 
-@lru_cache(maxsize=16)
-def _uniform_errors(size: int, device: torch.device) -> Tensor:
-    with torch.inference_mode(False):
-        return (1 - torch.eye(size, device=device)) / (size - 1)
-
-
-def _are_plain_one_hots(symbols: Tensor) -> bool:
-    """True only without gradient, and on the CPU, where looking makes no device wait."""
-    if symbols.requires_grad or not symbols.is_cpu or not symbols.numel():
-        return False
-    count = symbols.numel() // symbols.shape[-1]
-    return bool(symbols.count_nonzero() == count and (symbols.amax(-1) == 1).all())
+def _spread(sent: Tensor, protect_eos: bool) -> Tensor:
+    """Probabilities (..., V) times the E of uniform errors, without that table."""
+    others = sent.shape[-1] - 1
+    if not protect_eos:
+        return (1 - sent) / others
+    stop, words = sent[..., :1], sent[..., 1:]
+    return torch.cat([stop, ((1 - stop) / others).expand_as(words)], dim=-1)
 
 
 def stochastic_matrix(matrix: Any) -> Tensor:

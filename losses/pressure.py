@@ -109,7 +109,12 @@ def has_hidden_state(game: nn.Module) -> bool:
 def _one_minus_rho(step: Step, reference: Tensor) -> Tensor:
     """NaN where ρ is undefined. Probabilities stand in for symbols that have no gradient."""
     sent = step.sent.raw
-    symbols = step.logits.softmax(-1) if step.is_sampled else sent
+    if step.is_sampled:
+        symbols = step.logits.softmax(-1)
+    elif sent.is_floating_point():
+        symbols = sent
+    else:
+        symbols = torch.zeros_like(step.logits).scatter_(-1, sent.unsqueeze(-1), 1.0)
     if step.sent.has_eos:
         stops = sent[..., EOS] if sent.is_floating_point() else (sent == EOS).to(symbols)
         symbols = blank_after_eos(symbols, stops)

@@ -145,7 +145,7 @@ class Step:
     def is_sampled(self) -> bool:
         """Whether the symbols have no gradient of their own, as under REINFORCE."""
         has_log_prob = getattr(self._output, "log_prob", None) is not None
-        if has_log_prob or not self._sent.is_floating_point():
+        if has_log_prob or (self._own_logits is None and not self._sent.is_floating_point()):
             return True
         return not self._sent.requires_grad and self.has_logits and self.logits.requires_grad
 

@@ -6,8 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from compolab.kernels.layers import dense
-from compolab.kernels.library import needs_torch, serves, try_fused
+from compolab.kernels.library import call, serves, torch_gradients, try_fused
 
 Correlation = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
@@ -23,7 +22,7 @@ def fast_correlation(x: Tensor, y: Tensor, textbook: Correlation) -> tuple[Tenso
     """
     if x.shape[-2] > max(MAX_PAIRWISE, x.shape[-1] + y.shape[-1]):
         return _without_pairs(unit_rows(x), unit_rows(y))
-    if x.dim() == y.dim() == 3 and len(x) == len(y) and x.shape[1] > 2 and serves(x, y):
+    if x.dim() == 3 and x.shape[:-1] == y.shape[:-1] and x.shape[1] > 2 and serves(x, y):
         return try_fused(FusedCorrelation, lambda *_: textbook(x, y), x, y, textbook)
     return textbook(x, y)
 
@@ -78,50 +77,23 @@ def _without_pairs(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class FusedCorrelation(torch.autograd.Function):
-    """For centred cosines, ρ = A·B / (|A| |B|), and ∂ρ/∂A = (B / |B| − ρ A / |A|) / |A|."""
+    """The C code finds ρ's gradient while a run's cosines are still in the cache."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, y: Tensor, textbook: Correlation) -> tuple[Tensor, Tensor]:
-        first, second = _centred_cosines(x), _centred_cosines(y)
-        a, b, n_pairs = first[0].flatten(1), second[0].flatten(1), x.shape[1] * (x.shape[1] - 1)
-        norms = torch.stack([torch.linalg.vector_norm(each, dim=1) for each in (a, b)])
-        defined = norms.amin(0) > (MIN_VARIANCE * n_pairs) ** 0.5
-        inverses = torch.where(defined, norms.reciprocal(), 0)
-        rho = torch.linalg.vecdot(a, b) * inverses.prod(0)
-        ctx.save_for_backward(x, y, rho, inverses, *first, *second)
+        runs, batch, width_x, width_y = sizes = (*x.shape, y.shape[2])
+        least_norm = x.new_tensor((MIN_VARIANCE * batch * (batch - 1)) ** 0.5)
+        work = x.new_empty(batch * (width_x + width_y + 3 * batch + 2))
+        rho, defined = x.new_empty(runs), x.new_empty(runs, dtype=torch.bool)
+        slopes = [rows.new_empty(rows.shape) if rows.requires_grad else None for rows in (x, y)]
+        call("correlation", sizes, x, y, least_norm, work, rho, defined, *slopes)
+        ctx.save_for_backward(x, y, *slopes)
         ctx.textbook = textbook
         return rho, defined
 
     @staticmethod
     def backward(ctx: Any, d_rho: Tensor, _d_defined: Tensor) -> tuple[Tensor | None, ...]:
-        x, y, rho, inverses, *saved = ctx.saved_tensors
-        if needs_torch(d_rho):
-            backward = torch.func.vjp(ctx.textbook, x, y, has_aux=True)[1]
-            return *backward(d_rho), None
-        sides, twice = (saved[:3], saved[3:]), 2 * d_rho  # Each pair is in the matrix twice.
-        of_other = (twice * inverses.prod(0))[:, None, None]
-        of_own = (-twice * rho * inverses.square())[..., None, None]
-        gradients: list[Tensor | None] = [None] * 3
-        for side, (cosines, units, scale) in enumerate(sides):
-            if ctx.needs_input_grad[side]:
-                slopes = (sides[1 - side][0] * of_other).addcmul_(cosines, of_own[side])
-                d_units = _product(slopes, units)
-                along = torch.linalg.vecdot(d_units, units).unsqueeze(-1)
-                gradients[side] = d_units.addcmul_(units, along, value=-1).mul_(scale)
-        return tuple(gradients)
-
-
-def _centred_cosines(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The cosines (R, B, B) less their mean, with a diagonal of 0; the unit rows; their scale."""
-    size = rows.shape[1]
-    scale = torch.linalg.vector_norm(rows, dim=-1, keepdim=True).square_().add_(1e-20).rsqrt_()
-    units = rows * scale
-    cosines = _product(units, units.mT)
-    diagonal = cosines.diagonal(dim1=1, dim2=2).zero_()
-    cosines.sub_(cosines.sum((1, 2), keepdim=True), alpha=1 / (size * (size - 1)))
-    diagonal.zero_()
-    return cosines, units, scale
-
-
-def _product(left: Tensor, right: Tensor) -> Tensor:
-    return dense(left, right, right.new_zeros(len(right), 1, right.shape[2]))
+        x, y, *slopes = ctx.saved_tensors
+        if torch.is_grad_enabled():
+            return *torch_gradients(lambda *rows: ctx.textbook(*rows)[0], (x, y), d_rho), None
+        return *(None if each is None else each * d_rho[:, None, None] for each in slopes), None

@@ -1,121 +1,98 @@
-"""A dense layer and an LSTM step with a run axis: in C where that applies, and else in torch."""
+"""Dense layers with a run axis: in C where that applies, and else in torch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import elu_, embedding_bag
 
-from compolab.kernels.library import call, needs_torch, serves, try_fused
+from compolab.kernels.library import call, needs_torch, serves, torch_gradients, try_fused
 
 MAX_WEIGHTS = 2**18  # Of one run's matrix. Larger products are better left to torch's BLAS.
 
 
 def dense(x: Tensor, weight: Tensor, bias: Tensor, elu: bool = False) -> Tensor:
-    """x (R, B, n_in) @ weight (R, n_in, n_out) + bias (R, 1, n_out), and then perhaps the ELU."""
-    # For a lone run, a call of C from Python costs more than it saves.
-    if weight.shape[:1] != (1,) and _fusable(x, weight, bias):
-        runs, n_in, n_out = weight.shape
-        if x.shape[::2] == (runs, n_in) and bias.shape == (runs, 1, n_out):
-            return try_fused(FusedDense, torch_dense, x, weight, bias, elu)
-    return torch_dense(x, weight, bias, elu)
+    """x (R, B, n_in) @ weight (R, n_in, n_out) + bias (R, 1, n_out), and then perhaps the ELU.
 
-
-def torch_dense(x: Tensor, weight: Tensor, bias: Tensor, elu: bool) -> Tensor:
-    y = torch.baddbmm(bias, x, weight)
-    return torch.nn.functional.elu(y) if elu else y
-
-
-def lstm_step(
-    weight: Tensor, x: Tensor, hidden: Tensor | None, cell: Tensor
-) -> tuple[Tensor, Tensor]:
-    """The next hidden and cell states, each (R, B, size), for an input x (R, B, n_in).
-
-    `weight` is (R, n_in + size, 4 size). The gates are input, forget, output and candidate.
-    A `hidden` of None stands for zeros, and spares most of the work.
+    Ids (R, B, L) stand for L one-hots side by side.
     """
-    states = [cell] if hidden is None else [hidden, cell]
-    if _fusable(x, weight, *states):
-        runs, batch, n_in, size = *x.shape, cell.shape[-1]
-        states_fit = states[0].shape == cell.shape == (runs, batch, size)
-        if states_fit and weight.shape == (runs, n_in + size, 4 * size):
-            return try_fused(FusedLSTMStep, torch_lstm_step, weight, x, hidden, cell)
-    return torch_lstm_step(weight, x, hidden, cell)
+    return dense_layers(x, [(weight, bias, elu)])
 
 
-def torch_lstm_step(
-    weight: Tensor, x: Tensor, hidden: Tensor | None, cell: Tensor
-) -> tuple[Tensor, Tensor]:
-    size = cell.shape[-1]
-    sums = x.bmm(weight[:, :-size]) if hidden is None else torch.cat([x, hidden], -1).bmm(weight)
-    switches, candidate = sums.split([3 * size, size], dim=-1)
-    write, keep, show = switches.sigmoid().chunk(3, dim=-1)
-    cell = torch.addcmul(keep * cell, write, candidate.tanh())
-    return show * cell.tanh(), cell
+def dense_layers(x: Tensor, layers: Sequence[tuple[Tensor, Tensor, bool]]) -> Tensor:
+    """`dense` for each of `layers` in turn. In C, a run passes them all while it is cached."""
+    if x.shape[0] > 1:  # For a lone run, a call of C from Python costs more than it saves.
+        weights, biases, elus = zip(*layers, strict=True)
+        if _fit(x, weights, biases) and serves(x, *weights, *biases):
+            return try_fused(FusedDense, _flat_torch_dense, elus, x, *weights, *biases)
+    return torch_dense(x, layers)
+
+
+def torch_dense(x: Tensor, layers: Iterable[tuple[Tensor, Tensor, bool]]) -> Tensor:
+    for weight, bias, elu in layers:
+        x = torch.baddbmm(bias, x, weight) if x.is_floating_point() else bias + _rows(x, weight)
+        x = elu_(x) if elu else x
+    return x
+
+
+def _rows(ids: Tensor, weight: Tensor) -> Tensor:
+    """The sum of the rows of `weight` (R, L V, n_out) that ids (R, B, L) choose."""
+    (runs, batch, length), n_in = ids.shape, weight.shape[1]
+    starts = torch.arange(0, runs * n_in, n_in // length, device=ids.device).view(runs, 1, length)
+    sums = embedding_bag((ids + starts).flatten(0, 1), weight.flatten(0, 1), mode="sum")
+    return sums.view(runs, batch, -1)
+
+
+def _flat_torch_dense(elus: Sequence[bool], x: Tensor, *weights_and_biases: Tensor) -> Tensor:
+    weights, biases = weights_and_biases[: len(elus)], weights_and_biases[len(elus) :]
+    return torch_dense(x, zip(weights, biases, elus, strict=True))
+
+
+def _fit(x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor]) -> bool:
+    """C trusts its pointers, so shapes that don't fit go to torch, which names the mistake."""
+    runs, n_in = x.shape[0], x.shape[-1]
+    for weight, bias in zip(weights, biases, strict=True):
+        n_out = bias.shape[-1]
+        shapes = (runs, n_in, n_out), (runs, 1, n_out)
+        if (weight.shape, bias.shape) != shapes or n_in * n_out > MAX_WEIGHTS:
+            return False
+        n_in = n_out
+    return x.dim() == 3
 
 
 class FusedDense(torch.autograd.Function):
+    """A weight that is stored transposed, as `nn.Linear`'s is, is read and learned that way."""
+
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, elu: bool) -> Tensor:
-        runs, batch, _, n_out = ctx.sizes = (*x.shape, weight.shape[2])
-        y = x.new_empty(runs, batch, n_out)
-        call("dense_forward", (*ctx.sizes, elu), x, weight, bias, y)
-        ctx.save_for_backward(x, weight, bias, y if elu else None)
-        return y
+    def forward(ctx: Any, elus: Sequence[bool], x: Tensor, *weights_and_biases: Tensor) -> Tensor:
+        runs, batch, depth = ctx.sizes = (*x.shape[:2], len(elus))
+        weights, biases = weights_and_biases[:depth], list(weights_and_biases[depth:])
+        layers = zip(weights, elus, strict=True)
+        ctx.layout = [(*w.shape[1:], not w.is_contiguous(), elu) for w, elu in layers]
+        ys = [x.new_empty(runs, batch, n_out) for _, n_out, _, _ in ctx.layout]
+        call("dense_forward", ctx.sizes, sum(ctx.layout, ()), x, _stored(ctx, weights), biases, ys)
+        ctx.save_for_backward(x, *weights_and_biases, *ys[:-1], ys[-1] if elus[-1] else None)
+        return ys[-1]
 
     @staticmethod
     def backward(ctx: Any, d_y: Tensor) -> tuple[Tensor | None, ...]:
-        x, weight, bias, y = ctx.saved_tensors
+        (_, batch, depth), saved = ctx.sizes, ctx.saved_tensors
+        inputs, ys, x = saved[:-depth], list(saved[-depth:]), saved[0]
         if needs_torch(d_y):
-            in_torch = partial(torch_dense, elu=y is not None)
-            return *_torch_gradients(in_torch, (x, weight, bias), [d_y]), None
-        work = None if y is None else y.new_empty(y.shape[1:])
-        gradients = _room_for_gradients(ctx, x, weight, bias)
-        call("dense_backward", ctx.sizes, x, weight, y, d_y, work, *gradients)
-        return *gradients, None
+            elus = [elu for *_, elu in ctx.layout]
+            return None, *torch_gradients(partial(_flat_torch_dense, elus), inputs, d_y)
+        weights = _stored(ctx, inputs[1 : 1 + depth])
+        stored = zip([x, *weights, *inputs[1 + depth :]], ctx.needs_input_grad[1:], strict=True)
+        d_x, *others = (each.new_empty(each.shape) if needed else None for each, needed in stored)
+        work = x.new_empty(2 * batch * max(n_out for _, n_out, _, _ in ctx.layout))
+        arrays = x, weights, ys, d_y, work, d_x, others[:depth], others[depth:]
+        call("dense_backward", ctx.sizes, sum(ctx.layout, ()), *arrays)
+        return None, d_x, *_stored(ctx, others[:depth]), *others[depth:]
 
 
-class FusedLSTMStep(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any, weight: Tensor, x: Tensor, hidden: Tensor | None, cell: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        runs, batch, _, size = ctx.sizes = (*x.shape, cell.shape[2])
-        gates, squashed = x.new_empty(runs, batch, 4 * size), x.new_empty(cell.shape)
-        states = x.new_empty(cell.shape), x.new_empty(cell.shape)
-        call("lstm_forward", ctx.sizes, weight, x, hidden, cell, gates, squashed, *states)
-        ctx.save_for_backward(weight, x, hidden, cell, gates, squashed)
-        return states
-
-    @staticmethod
-    def backward(ctx: Any, d_hidden: Tensor, d_cell: Tensor) -> tuple[Tensor | None, ...]:
-        weight, x, hidden, cell, gates, _ = saved = ctx.saved_tensors
-        if needs_torch(d_hidden, d_cell):
-            inputs = weight, x, torch.zeros_like(cell) if hidden is None else hidden, cell
-            found = _torch_gradients(torch_lstm_step, inputs, [d_hidden, d_cell])
-            return *found[:2], None if hidden is None else found[2], found[3]
-        gradients = (*_room_for_gradients(ctx, weight, x, hidden), x.new_empty(cell.shape))
-        if hidden is None and gradients[0] is not None:
-            gradients[0].zero_()
-        work = gates.new_empty(gates.shape[1:])
-        call("lstm_backward", ctx.sizes, *saved, d_hidden, d_cell, work, *gradients)
-        return gradients
-
-
-def _fusable(x: Tensor, weight: Tensor, *others: Tensor) -> bool:
-    """C trusts its pointers, so shapes that don't fit go to torch, which names the mistake."""
-    small = x.dim() == weight.dim() == 3 and weight.shape[1] * weight.shape[2] <= MAX_WEIGHTS
-    return small and serves(x, weight, *others)
-
-
-def _room_for_gradients(ctx: Any, *inputs: Tensor) -> list[Tensor | None]:
-    needs = zip(inputs, ctx.needs_input_grad, strict=False)
-    return [each.new_empty(each.shape) if needed else None for each, needed in needs]
-
-
-def _torch_gradients(
-    function: Callable[..., Any], inputs: Sequence[Tensor], incoming: Sequence[Tensor]
-) -> tuple[Tensor, ...]:
-    outputs, backward = torch.func.vjp(function, *inputs)[:2]
-    return backward(tuple(incoming) if isinstance(outputs, tuple) else incoming[0])
+def _stored(ctx: Any, weights: Sequence[Any]) -> list[Any]:
+    """Transpose the matrices of the layers whose weight is flipped."""
+    layers = zip(weights, ctx.layout, strict=True)
+    return [w.mT if flipped and w is not None else w for w, (_, _, flipped, _) in layers]

@@ -1,7 +1,7 @@
 """Finds and loads the builds of the C code that this CPU can run."""
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from importlib.util import find_spec
 from typing import Any
@@ -11,17 +11,20 @@ from torch import Tensor, nn
 
 from compolab.errors import print_notes
 
-INTERFACE_VERSION = 3
+INTERFACE_VERSION = 4
 SIGNATURES = {  # Each function takes so many integers, and then so many arrays.
-    "dense_forward": (5, 4),
-    "dense_backward": (4, 8),
-    "lstm_forward": (4, 8),
-    "lstm_backward": (4, 13),
+    "dense_forward": (3, 5),
+    "dense_backward": (3, 9),
+    "lstm_forward": (4, 9),
+    "lstm_backward": (5, 14),
+    "gru_step": (2, 8),
+    "correlation": (4, 8),
     "softmax_forward": (3, 2),
     "softmax_backward": (3, 3),
-    "one_hot_of_largest": (2, 2),
-    "cross_entropy": (2, 5),
-    "adam": (1, 6),
+    "argmax": (2, 2),
+    "straight_through": (3, 4),
+    "cross_entropy": (3, 6),
+    "adam": (1, 3),
 }
 
 PLAIN = (Tensor, nn.Parameter)
@@ -95,13 +98,31 @@ def try_fused(fused: Any, in_torch: Callable[..., Any], *args: Any) -> Any:
 def needs_torch(*gradients: Tensor) -> bool:
     """Whether a backward pass is itself differentiated or batched, which the C code can't be."""
     try:
-        return torch.is_grad_enabled() or not all(each.data_ptr() for each in gradients)
+        return torch.is_grad_enabled() or not all(map(Tensor.data_ptr, gradients))
     except RuntimeError:  # A batched gradient has no address.
         return True
 
 
-def call(name: str, integers: tuple[int, ...], *arrays: Tensor | None) -> int:
-    """Call one of `SIGNATURES`. The arrays that it writes must be contiguous already."""
-    kept = [None if array is None else array.contiguous() for array in arrays]
-    addresses = [None if array is None else array.data_ptr() for array in kept]
-    return getattr(layer_library(), name)(*integers, *addresses)
+def torch_gradients(function: Callable[..., Any], inputs: Sequence[Tensor], incoming: Any) -> Any:
+    """The backward pass of a fused function, by way of its torch version."""
+    return torch.func.vjp(function, *inputs)[1](incoming)
+
+
+def call(name: str, integers: tuple[int, ...], *arrays: Any) -> int:
+    """Call one of `SIGNATURES` with tensors, lists of them, tuples of integers, or None.
+
+    The arrays that it writes must be contiguous already.
+    """
+    kept: list[Tensor] = []  # A contiguous copy must outlive the call.
+    return getattr(layer_library(), name)(*integers, *[_address(each, kept) for each in arrays])
+
+
+def _address(array: Any, kept: list[Tensor]) -> Any:
+    if array is None:
+        return None
+    if type(array) is tuple:
+        return (ctypes.c_long * len(array))(*array)
+    if type(array) is list:
+        return (ctypes.c_void_p * len(array))(*[_address(each, kept) for each in array])
+    kept.append(array.contiguous())
+    return kept[-1].data_ptr()

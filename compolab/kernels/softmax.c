@@ -86,23 +86,46 @@ void softmax_backward(long rows, long n, long logarithm, const float *y, const f
     restore_denormals(mode);
 }
 
-void one_hot_of_largest(long rows, long n, const float *x, float *y) {
+/* The id of each row's first largest entry. */
+void argmax(long rows, long n, const float *x, int64_t *ids) {
     Columns c = {0};
     FOR_STEP(first, rows, LANES) {
         read_columns(c, x + first * n, rows - first, n);
         ivec choice = first_largest(c, n);
-        FOR(j, n) c[j] = where(choice == (int32_t)j, ZERO + 1.0f, ZERO);
-        write_columns(y + first * n, c, rows - first, n);
+        FOR(i, MIN(LANES, rows - first)) ids[first + i] = choice[i];
     }
 }
 
-/* Each row's loss, its gradient by x, and whether the largest entry is at the row's label.
+/* The softmax, and the symbols: one-hots of the largest, or the softmax again where `hard` is 0.
+ * An entry of `hard` stands for `span` rows. NULL is all ones. NaN stays NaN. */
+void straight_through(long rows, long n, long span, const float *x, const uint8_t *hard, float *soft,
+                      float *symbols) {
+    unsigned mode = flush_denormals();
+    Columns c = {0};
+    FOR_STEP(first, rows, LANES) {
+        read_columns(c, x + first * n, rows - first, n);
+        vec best = largest(c, n), sum = ZERO;
+        ivec choice = first_largest(c, n), is_hard = {0};
+        FOR(j, n) sum += c[j] = exponential(c[j] - best);
+        FOR(j, n) c[j] /= sum;
+        write_columns(soft + first * n, c, rows - first, n);
+        FOR(i, MIN(LANES, rows - first)) is_hard[i] = -(!hard || hard[(uint32_t)(first + i) / (uint32_t)span]);
+        FOR(j, n) c[j] = where(is_hard & (sum == sum), where(choice == (int32_t)j, ZERO + 1.0f, ZERO), c[j]);
+        write_columns(symbols + first * n, c, rows - first, n);
+    }
+    restore_denormals(mode);
+}
+
+/* An example has `group` rows. It gets the sum of their losses, and whether all and what share of
+ * them are largest at their label. `slopes` is the loss's gradient by x.
  * Returns 1, and does nothing, if a label is out of range. */
-int cross_entropy(long rows, long n, const float *x, const int64_t *labels, float *nats,
-                  float *slopes, uint8_t *right) {
+int cross_entropy(long rows, long n, long group, const float *x, const int64_t *labels, float *nats,
+                  float *slopes, float *all_right, double *share_right) {
     FOR(i, rows) if (labels[i] < 0 || labels[i] >= n) return 1;
     unsigned mode = flush_denormals();
     Columns c = {0};
+    long seen = 0, right = 0;
+    float loss = 0;
     FOR_STEP(first, rows, LANES) {
         read_columns(c, x + first * n, rows - first, n);
         vec best = largest(c, n), sum = ZERO;
@@ -110,9 +133,13 @@ int cross_entropy(long rows, long n, const float *x, const int64_t *labels, floa
         FOR(j, n) sum += c[j] = exponential(c[j] - best);
         FOR(i, MIN(LANES, rows - first)) {
             long row = first + i, label = wanted[i] = labels[row];
-            nats[row] = logf(sum[i]) - (x[row * n + label] - best[i]), right[row] = choice[i] == label;
+            loss += logf(sum[i]) - (x[row * n + label] - best[i]), right += choice[i] == label;
+            if (++seen < group) continue;
+            *nats++ = loss, *all_right++ = right == group, *share_right++ = (double)right / group;
+            loss = seen = right = 0;
         }
-        FOR(j, n) c[j] = c[j] / sum - where(wanted == (int32_t)j, ZERO + 1.0f, ZERO);
+        vec scale = 1.0f / sum;
+        FOR(j, n) c[j] = c[j] * scale - where(wanted == (int32_t)j, ZERO + 1.0f, ZERO);
         write_columns(slopes + first * n, c, rows - first, n);
     }
     restore_denormals(mode);

@@ -9,6 +9,7 @@ from torch import Tensor
 from compolab.kernels.library import call, needs_torch, serves, try_fused
 
 MAX_COLUMNS = 64  # As in softmax.c.
+MIN_ENTRIES = 2048  # For a smaller softmax, a call of C from Python costs more than it saves.
 
 
 def softmax(logits: Tensor) -> Tensor:
@@ -21,20 +22,25 @@ def log_softmax(logits: Tensor) -> Tensor:
 
 def harden(scores: Tensor) -> Tensor:
     """The one-hot of the first largest entry, without a gradient: (..., V) -> (..., V)."""
+    return torch.zeros_like(scores).scatter_(-1, largest(scores).unsqueeze(-1), 1.0)
+
+
+def largest(scores: Tensor) -> Tensor:
+    """`scores.argmax(-1)`, which torch finds slowly in short rows."""
     if _fusable(scores):
         with suppress(RuntimeError):  # Under `torch.func`, a tensor has no address.
-            one_hot = scores.new_empty(scores.shape)
-            call("one_hot_of_largest", _rows_and_columns(scores), scores, one_hot)
-            return one_hot
-    return torch.zeros_like(scores).scatter_(-1, scores.argmax(-1, keepdim=True), 1.0)
+            ids = scores.new_empty(scores.shape[:-1], dtype=torch.long)
+            call("argmax", _rows_and_columns(scores), scores, ids)
+            return ids
+    return scores.argmax(-1)
 
 
 def straight_through(scores: Tensor, hard: Tensor | None = None) -> Tensor:
     """The one-hot of the largest score, with the gradient of their softmax: (..., V) -> (..., V).
 
-    Where `hard`, which is broadcast against the scores, is false, the value is the softmax too.
+    In the runs for which `hard` (R,) is false, the value is the softmax too.
     """
-    if _fusable(scores):
+    if _fusable(scores) and (hard is None or hard.shape[0] in (1, scores.shape[0])):
         return try_fused(FusedStraightThrough, _torch_straight_through, scores, hard)
     return _torch_straight_through(scores, hard)
 
@@ -42,24 +48,30 @@ def straight_through(scores: Tensor, hard: Tensor | None = None) -> Tensor:
 def _torch_straight_through(scores: Tensor, hard: Tensor | None) -> Tensor:
     soft = scores.softmax(-1)
     to_one_hot = harden(scores) - soft.detach()
-    return soft + (to_one_hot if hard is None else to_one_hot * hard)
+    return soft + (
+        to_one_hot if hard is None else to_one_hot * hard.view(-1, *[1] * (soft.dim() - 1))
+    )
 
 
-def cross_entropy(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    """Logits (..., N) and the right choices (...) -> nats, and whether the likeliest is right."""
+def cross_entropy(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """For A choices among N: logits (..., A, N) and the right ones (..., A) -> three of (...).
+
+    They are the sum of the nats, 1 if all the likeliest are right, and the share that are.
+    """
     fit = labels.shape == logits.shape[:-1] and labels.dtype is torch.int64 and labels.is_cpu
     if fit and _fusable(logits):
         return try_fused(FusedCrossEntropy, _torch_cross_entropy, logits, labels)
     return _torch_cross_entropy(logits, labels)
 
 
-def _torch_cross_entropy(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    nats = -logits.log_softmax(-1).gather(-1, labels.unsqueeze(-1)).squeeze(-1)
-    return nats, logits.argmax(-1) == labels
+def _torch_cross_entropy(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    nats = -logits.log_softmax(-1).gather(-1, labels.unsqueeze(-1)).sum((-2, -1))
+    right = logits.argmax(-1) == labels
+    return nats, right.all(-1).float(), right.mean(-1, dtype=torch.float64)
 
 
 def _softmax(x: Tensor, logarithm: bool) -> Tensor:
-    if _fusable(x):
+    if x.numel() >= MIN_ENTRIES and _fusable(x):
         return try_fused(FusedSoftmax, _torch_softmax, x, logarithm)
     return _torch_softmax(x, logarithm)
 
@@ -101,13 +113,12 @@ class FusedSoftmax(torch.autograd.Function):
 class FusedStraightThrough(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, scores: Tensor, hard: Tensor | None) -> Tensor:
-        ctx.integers = (*_rows_and_columns(scores), False)
-        soft, one_hot = scores.new_empty(scores.shape), scores.new_empty(scores.shape)
-        call("softmax_forward", ctx.integers, scores, soft)
-        call("one_hot_of_largest", ctx.integers[:2], scores, one_hot)
+        rows, columns, _ = ctx.integers = (*_rows_and_columns(scores), False)
+        soft, symbols = scores.new_empty(scores.shape), scores.new_empty(scores.shape)
+        span = rows if hard is None else rows // hard.shape[0]
+        call("straight_through", (rows, columns, span), scores, hard, soft, symbols)
         ctx.save_for_backward(scores, soft)
-        # A lerp gives either end exactly and keeps NaN, and costs less than `where`.
-        return soft.lerp(one_hot, 1.0 if hard is None else hard.to(soft.dtype))
+        return symbols
 
     @staticmethod
     def backward(ctx: Any, d_symbols: Tensor) -> tuple[Tensor, None]:
@@ -122,20 +133,23 @@ class FusedStraightThrough(torch.autograd.Function):
 
 class FusedCrossEntropy(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        nats, slopes = logits.new_empty(labels.shape), logits.new_empty(logits.shape)
-        right = labels.new_empty(labels.shape, dtype=torch.bool)
-        if call("cross_entropy", _rows_and_columns(logits), logits, labels, nats, slopes, right):
+    def forward(ctx: Any, logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        shape, slopes = labels.shape[:-1], logits.new_empty(logits.shape)
+        nats, all_right = logits.new_empty(shape), logits.new_empty(shape)
+        share_right = logits.new_empty(shape, dtype=torch.float64)
+        sizes = *_rows_and_columns(logits), labels.shape[-1]
+        if call("cross_entropy", sizes, logits, labels, nats, slopes, all_right, share_right):
             raise RuntimeError("a label is out of range")  # Torch then says which.
         ctx.save_for_backward(logits, labels, slopes)
+        ctx.mark_non_differentiable(all_right, share_right)
         ctx.set_materialize_grads(False)
-        return nats, right
+        return nats, all_right, share_right
 
     @staticmethod
-    def backward(ctx: Any, d_nats: Tensor | None, _d_right: None) -> tuple[Tensor | None, None]:
+    def backward(ctx: Any, d_nats: Tensor | None, *_d_scores: None) -> tuple[Tensor | None, None]:
         logits, labels, slopes = ctx.saved_tensors
         if d_nats is None:
             return None, None
         if torch.is_grad_enabled():
             slopes = logits.softmax(-1) - torch.nn.functional.one_hot(labels, logits.shape[-1])
-        return slopes * d_nats.unsqueeze(-1), None
+        return slopes * d_nats.reshape(*d_nats.shape, 1, 1), None

@@ -77,9 +77,13 @@ INLINE vec in_register(vec v) {
 }
 
 INLINE float total(vec v) {
+#if defined(__AVX512F__)
+    return _mm512_reduce_add_ps(v);
+#else
     float sum = 0;
     FOR(i, LANES) sum += v[i];
     return sum;
+#endif
 }
 
 /* The first n floats at any address. The other lanes are zero. */
@@ -98,8 +102,22 @@ INLINE vec load(const float *from, long n) {
 }
 
 INLINE void store(float *to, vec v, long n) {
-    if (n >= LANES) memcpy(to, &v, sizeof v);
-    else UNROLLED(i, LANES - 1) if (i < n) to[i] = v[i];
+    if (n >= LANES) return (void)memcpy(to, &v, sizeof v);
+#if defined(__AVX512F__)
+    _mm512_mask_storeu_ps(to, _mm512_movepi32_mask((__m512i)(NUMBERS.first < (int32_t)n)), v);
+#else
+    UNROLLED(i, LANES - 1) if (i < n) to[i] = v[i];
+#endif
+}
+
+/* 1 / x, for x from 1 up. With AVX-512, an estimate and a Newton step beat a division. */
+INLINE vec inverse(vec x) {
+#if defined(__AVX512F__)
+    vec guess = _mm512_rcp14_ps(x);
+    return guess + guess * (1.0f - x * guess);
+#else
+    return 1.0f / x;
+#endif
 }
 
 /* Run the statement for each vector of n floats, of which `left` remain from i on. */

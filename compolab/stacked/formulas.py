@@ -12,34 +12,53 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from compolab.kernels.layers import dense
+from compolab.kernels.recurrent import gru_step
+
 State = tuple[Tensor, ...]
 
 
-def _gru(x: Tensor, state: State, w_x: Tensor, w_h: Tensor, b_x: Any, b_h: Any) -> State:
-    x_reset, x_keep, x_new = F.linear(x, w_x, b_x).chunk(3, -1)
-    h_reset, h_keep, h_new = F.linear(state[0], w_h, b_h).chunk(3, -1)
-    new = (x_new + (x_reset + h_reset).sigmoid() * h_new).tanh()
-    return (new + (x_keep + h_keep).sigmoid() * (state[0] - new),)
+def _linear(stack: Any, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """By way of `dense`, which is faster than the product and the sum that vmap makes of it."""
+
+    def for_all(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        rows, matrix = (each.reshape(len(x), -1, x.shape[-1]) for each in (x, weight))
+        bias = weight.new_zeros(weight.shape[:-1]) if bias is None else bias
+        y = dense(rows, matrix.mT, bias.view(len(x), 1, -1))
+        return y.view(*x.shape[:-1], *weight.shape[1:-1])
+
+    return stack.for_all_runs(for_all)(x, weight, bias)
 
 
-def _lstm(x: Tensor, state: State, w_x: Tensor, w_h: Tensor, b_x: Any, b_h: Any) -> State:
-    write, keep, new, show = (F.linear(x, w_x, b_x) + F.linear(state[0], w_h, b_h)).chunk(4, -1)
+def _gru(stack: Any, x: Tensor, state: State, w_x: Tensor, w_h: Tensor, *biases: Any) -> State:
+    sums = F.linear(x, w_x, biases[0]), F.linear(state[0], w_h, biases[1])
+    return (stack.for_all_runs(gru_step)(*sums, state[0]),)
+
+
+def _lstm(_stack: Any, x: Tensor, state: State, *weights: Any) -> State:
+    write, keep, new, show = _sums(x, state, *weights).chunk(4, -1)
     cell = keep.sigmoid() * state[1] + write.sigmoid() * new.tanh()
     return show.sigmoid() * cell.tanh(), cell
 
 
-def _elman(squash: Any, x: Tensor, state: State, w_x: Tensor, w_h: Tensor, *biases: Any) -> State:
-    return (squash(F.linear(x, w_x, biases[0]) + F.linear(state[0], w_h, biases[1])),)
+def _elman(squash: Any, _stack: Any, x: Tensor, state: State, *weights: Any) -> State:
+    return (squash(_sums(x, state, *weights)),)
 
 
-def _cell(step: Any, _stack: Any, x: Tensor, state: Any, *weights: Any) -> Any:
+def _sums(x: Tensor, state: State, w_x: Tensor, w_h: Tensor, b_x: Any, b_h: Any) -> Tensor:
+    return F.linear(x, w_x, b_x) + F.linear(state[0], w_h, b_h)
+
+
+def _cell(step: Any, stack: Any, x: Tensor, state: Any, *weights: Any) -> Any:
     """As `nn.GRUCell` and its kin call it. Only an LSTM's state is a pair."""
-    return step(x, (state,), *weights)[0] if torch.is_tensor(state) else step(x, state, *weights)
+    if torch.is_tensor(state):
+        return step(stack, x, (state,), *weights)[0]
+    return step(stack, x, state, *weights)
 
 
 def _recurrent(
     step: Any,
-    _stack: Any,
+    stack: Any,
     x: Tensor,
     first: Any,
     weights: Sequence[Tensor],
@@ -59,7 +78,7 @@ def _recurrent(
             own = [*weights[len(last) * n_weights :][:n_weights], None, None][:4]
             states = [tuple(part[len(last)] for part in first)]
             for symbol in x.unbind()[::order]:
-                states.append(step(symbol, states[-1], *own))
+                states.append(step(stack, symbol, states[-1], *own))
             directions.append(torch.stack([state[0] for state in states[1:]][::order]))
             last.append(states[-1])
         x = torch.cat(directions, -1)
@@ -89,14 +108,18 @@ def _attention(
     return F.dropout(shares, dropout_p) @ value
 
 
-def _opened(function: Any, _stack: Any, *args: Any, **kwargs: Any) -> Any:
-    """Run torch's own Python code, so that the functions that it calls get their formulas."""
-    return torch.overrides.redispatch_function(function, (), args, kwargs)
+def _multi_head(_stack: Any, *args: Any, **kwargs: Any) -> Any:
+    """Torch's own Python code, opened so that the functions that it calls get their formulas."""
+    # If query, key and value are one object, torch takes a path whose backward pass is slow.
+    apart = [each.contiguous().view_as(each) for each in args[:3]]
+    function = F.multi_head_attention_forward
+    return torch.overrides.redispatch_function(function, (), (*apart, *args[3:]), kwargs)
 
 
 _tanh, _relu = partial(_elman, torch.tanh), partial(_elman, torch.relu)
 
 FORMULAS: dict[Any, Callable[..., Any]] = {
+    F.linear: _linear,
     torch.gru_cell: partial(_cell, _gru),
     torch.lstm_cell: partial(_cell, _lstm),
     torch.rnn_tanh_cell: partial(_cell, _tanh),
@@ -108,4 +131,4 @@ FORMULAS: dict[Any, Callable[..., Any]] = {
     F.scaled_dot_product_attention: _attention,
 }
 if hasattr(torch.overrides, "redispatch_function"):  # Without it, attention is only slower.
-    FORMULAS[F.multi_head_attention_forward] = partial(_opened, F.multi_head_attention_forward)
+    FORMULAS[F.multi_head_attention_forward] = _multi_head

@@ -1,13 +1,15 @@
 """Layers with a weight for each run, written from matrix products so that runs stack."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from compolab.kernels.layers import dense, lstm_step
+from compolab.kernels.layers import dense, dense_layers
+from compolab.kernels.recurrent import lstm_states
 from compolab.stacked.streams import Stream
 
 Rngs = Sequence[np.random.Generator]
@@ -39,6 +41,16 @@ class Dense(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return dense(x, self.weight, self.bias, self.elu)
+
+
+class DenseLayers(nn.Sequential):
+    """`Dense` layers, which in training pass as one call, so that hooks on them don't run."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return dense_layers(x, self.parts()) if self.training else super().forward(x)
+
+    def parts(self) -> list[Any]:
+        return [(layer.weight, layer.bias, layer.elu) for layer in self]
 
 
 class BatchNorm(nn.Module):
@@ -82,22 +94,29 @@ class LSTMCell(nn.Module):
         with torch.no_grad():
             self.bias[..., size : 2 * size] += forget_bias
 
-    def joint_weight(self, embedding: Tensor | None = None) -> Tensor:
-        """One matrix (R, V + size, 4 size) for a symbol (R, B, V) beside the hidden state.
+    def states(
+        self,
+        symbols: Tensor,
+        hidden: Tensor | None = None,
+        cell: Tensor | None = None,
+        embedding: Tensor | None = None,
+    ) -> Iterator[Tensor]:
+        """The state (R, B, size) after each of the symbols (L, R, B, V) or ids (L, R, B).
 
-        A symbol sums to 1, so its embedding (R, V, n_in) and the bias fold into its weights.
+        A symbol sums to 1, so the bias and any `embedding` (R, V, n_in) fold into its weights.
         """
         if embedding is None:
-            return torch.cat([self.input_weight + self.bias, self.hidden_weight], dim=1)
-        symbol_weight = dense(embedding, self.input_weight, self.bias)
-        return torch.cat([symbol_weight, self.hidden_weight], dim=1)
+            table = self.input_weight + self.bias
+        else:
+            table = dense(embedding, self.input_weight, self.bias)
+        if cell is None:
+            cell = table.new_zeros(*symbols.shape[1:3], self.hidden_weight.shape[1])
+        return lstm_states(table, self.hidden_weight, symbols, hidden, cell)
 
-    @staticmethod
-    def step(
-        weight: Tensor, symbol: Tensor, hidden: Tensor | None, cell: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """The next hidden and cell states, each (R, B, size). None is a cheaper zero `hidden`."""
-        return lstm_step(weight, symbol, hidden, cell)
+    def forward(self, message: Tensor, every_step: bool) -> Tensor:
+        """Read a message (R, B, L[, V]): the last state (R, B, size), or all (R, B, L, size)."""
+        states = list(self.states(message.movedim(2, 0).contiguous()))
+        return torch.stack(states, dim=2) if every_step else states[-1]
 
 
 class Dropout(nn.Module):
@@ -126,5 +145,8 @@ class AttributeLogits(nn.Module):
         self.dense = Dense(rngs, n_in, lacking.numel(), glorot)
 
     def forward(self, x: Tensor) -> Tensor:
-        logits = self.dense(x).unflatten(-1, self.lacking.shape)
+        return self.by_attribute(self.dense(x))
+
+    def by_attribute(self, logits: Tensor) -> Tensor:
+        logits = logits.view(*logits.shape[:-1], *self.lacking.shape)
         return logits.masked_fill(self.lacking, -math.inf) if self.ragged else logits

@@ -63,7 +63,7 @@ class PlainStack(TorchFunctionMode):
         kwargs = kwargs or {}
         if self.run is None:
             return function(*args, **kwargs)
-        if function is functional.dropout:
+        if function is functional.dropout and args[0].is_cpu:
             return self._dropout(*args, **kwargs)
         if function is functional.embedding and kwargs.get("padding_idx") is not None:
             # By itself, vmap keeps the gradient from the padding's row in the first run only.
@@ -86,30 +86,29 @@ class PlainStack(TorchFunctionMode):
             return x
 
         def masks(x: Tensor) -> Tensor:
-            ones = torch.ones_like(x[0])  # Dropout fills its mask in the order of x's memory.
-            return torch.stack([functional.dropout(ones, p) for _ in self._own_generators()])
+            own = torch.empty_like(x[0])  # Torch fills a mask in the order of x's memory.
+            kept = x.new_empty_strided(x.shape, (own.numel(), *own.stride()))
+            for row, generator in zip(kept, self.streams.torch_generators, strict=True):
+                row.bernoulli_(1 - p, generator=generator)
+            return kept.div_(1 - p or 1)
 
         mask = self.for_all_runs(masks)(x)
         return x.mul_(mask) if inplace else x * mask
 
     def _draw(self, function: Any, args: Any, kwargs: Any, refusal: RuntimeError) -> Any:
         """Call a random `function` run by run. If it draws nothing, vmap's `refusal` stands."""
-        before, results = self.streams.torch_states[0], []
-        for run in self._own_generators():
+        cuda = self.streams.device.type == "cuda" and torch.cuda.default_generators
+        shared = cuda[torch.cuda.current_device()] if cuda else torch.default_generator
+        results = []
+        for run, own in enumerate(self.streams.torch_generators):
             own_args, own_kwargs = _map(lambda x, run=run: x[run].clone(), (args, kwargs))
+            shared.set_state(before := own.get_state())
             results.append(function(*own_args, **own_kwargs))
-        if torch.equal(before, self.streams.torch_states[0]):
-            raise refusal
+            if torch.equal(before, after := shared.get_state()):
+                raise refusal
+            own.set_state(after)
         columns = zip(*map(tensors_in, results), strict=True)
         return _with_tensors(results[0], [torch.stack(column) for column in columns])
-
-    def _own_generators(self) -> Iterator[int]:
-        """Each run's number, while torch's global generator is that run's own."""
-        states, generator = self.streams.torch_states, self.streams.torch_generator
-        for run, state in enumerate(states):
-            generator.set_state(state)
-            yield run
-            states[run] = generator.get_state()
 
     @contextmanager
     def _seeing(self, run: Tensor | None) -> Iterator[None]:

@@ -5,7 +5,7 @@ So a resumed run needs no saved random state, and a run draws the same alone or 
 
 import math
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -30,20 +30,13 @@ class Streams:
 
     def __init__(self, seeds: Sequence[int], device: torch.device) -> None:
         self.device = device
-        self.torch_states: list[Tensor] = []
-        """For each run, the state that `torch_generator` would have if that run trained alone."""
+        self.torch_generators: list[torch.Generator] = []
+        """For each run, the global one that its plain modules would draw from if it were alone."""
         self.begin(seeds)
 
     def begin(self, seeds: Sequence[int]) -> None:
         self.seeds = tuple(seeds)
         self.restart(epoch=0, phase="setup")
-
-    @property
-    def torch_generator(self) -> torch.Generator:
-        """The one that plain modules on the device draw from."""
-        if self.device.type == "cpu":
-            return torch.default_generator
-        return torch.cuda.default_generators[torch.cuda.current_device()]
 
     def __getitem__(self, name: str) -> "Stream":
         return Stream(self, name)
@@ -51,7 +44,8 @@ class Streams:
     def restart(self, epoch: int, phase: str) -> None:
         self.epoch, self._phase = epoch, phase
         self._generators: dict[str, list[np.random.Generator]] = {}
-        self._unused: dict[str, Tensor] = {}
+        self._blocks: dict[str, tuple[Tensor, int]] = {}
+        """Each stream's draws (R, N), and how many of them are used up."""
 
     def generators(self, name: str) -> list[np.random.Generator]:
         """The stream's generator for each run."""
@@ -60,21 +54,30 @@ class Streams:
             self._generators[name] = [generator(seed, stream, self.epoch) for seed in self.seeds]
         return self._generators[name]
 
-    def uniform(self, name: str, shape: Sequence[int], peek: bool = False) -> Tensor:
+    def uniform(
+        self,
+        name: str,
+        shape: Sequence[int],
+        peek: bool = False,
+        then: Callable[[Tensor], Tensor] | None = None,
+    ) -> Tensor:
         """Draws in [0, 1), of shape (R, ...), or of any shape for a single run.
 
-        After a peek, the next call gives the same ones.
+        After a peek, the next call gives the same ones. A stream that always goes through the
+        same function can pass it as `then`, which applies it to many updates' draws at once.
         """
         count = math.prod(shape) // len(self.seeds)
-        unused = self._unused.get(name)
-        if unused is None or unused.shape[1] < count:
-            block = np.empty((len(self.seeds), max(count, BLOCK)), np.float32)
-            for row, rng in zip(block, self.generators(name), strict=True):
+        block, used = self._blocks.get(name) or (None, 0)
+        if block is None or block.shape[1] - used < count:
+            fresh = np.empty((len(self.seeds), max(count, BLOCK)), np.float32)
+            for row, rng in zip(fresh, self.generators(name), strict=True):
                 rng.random(out=row, dtype=np.float32)
-            fresh = upload(block, self.device)
-            unused = fresh if unused is None else torch.cat([unused, fresh], dim=1)
-        self._unused[name] = unused if peek else unused[:, count:]
-        return unused[:, :count].view(*shape)
+            rest = [] if block is None or used == block.shape[1] else [block[:, used:]]
+            block, used = upload(fresh, self.device), 0
+            block = then(block) if then else block
+            block = torch.cat([*rest, block], dim=1) if rest else block
+        self._blocks[name] = block, used if peek else used + count
+        return block.narrow(1, used, count).view(shape)
 
 
 class Stream:

@@ -2,9 +2,24 @@
 
 from torch import Tensor
 
-from compolab.kernels.softmax import cross_entropy, harden, log_softmax, softmax, straight_through
+from compolab.kernels.softmax import (
+    cross_entropy,
+    harden,
+    largest,
+    log_softmax,
+    softmax,
+    straight_through,
+)
 
-__all__ = ["cross_entropy", "gumbel", "harden", "log_softmax", "relaxed_symbols", "softmax"]
+__all__ = [
+    "cross_entropy",
+    "gumbel",
+    "harden",
+    "largest",
+    "log_softmax",
+    "relaxed_symbols",
+    "softmax",
+]
 
 
 def gumbel(draws: Tensor) -> Tensor:
@@ -15,7 +30,7 @@ def gumbel(draws: Tensor) -> Tensor:
 def relaxed_symbols(scores: Tensor, temperature: float, hard: Tensor | bool) -> Tensor:
     """softmax(scores / τ) or, where `hard`, its one-hot with that gradient: (..., V) -> (..., V).
 
-    The scores are logits + g. A tensor `hard` is broadcast against them.
+    The scores are logits + g. A tensor `hard` (R,) decides for each run.
     """
     scores = scores if temperature == 1 else scores / temperature
     if hard is False:

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from compolab.stacked.layers import AttributeLogits, Dense, Rngs, dense
+from compolab.stacked.layers import AttributeLogits, Dense, DenseLayers, Rngs, dense_layers
 from games.noisy_images.options import NoisyImageOptions
 from games.parts.senders import Sender
 from games.parts.setup import Setup
@@ -60,6 +60,8 @@ class Heads(nn.ModuleList):
 class Receiver(nn.Module):
     """Symbols (R, B, L, V) -> logits (R, B, A, values)."""
 
+    reads_ids = True
+
     def __init__(self, setup: Setup, depth: int) -> None:
         super().__init__()
         rngs = setup.rngs("receiver")
@@ -70,14 +72,15 @@ class Receiver(nn.Module):
 
     def forward(self, message: Tensor, receiver_input: Any = None, aux_input: Any = None) -> Tensor:
         # The paper's first layer is ELU(present(s) + absent(1 − s)). One matrix product gives it.
-        present, absent = self.present, self.absent
+        present, absent, last = self.present, self.absent, self.output.dense
         weight = present.weight - absent.weight
         bias = present.bias + absent.bias + absent.weight.sum(1, keepdim=True)
-        return self.output(self.layers(dense(message.flatten(2), weight, bias, elu=True)))
+        layers = [(weight, bias, True), *self.layers.parts(), (last.weight, last.bias, False)]
+        return self.output.by_attribute(dense_layers(message.flatten(2), layers))
 
 
-def _elu_layers(rngs: Rngs, n_in: int, depth: int) -> nn.Sequential:
-    layers = nn.Sequential()
+def _elu_layers(rngs: Rngs, n_in: int, depth: int) -> DenseLayers:
+    layers = DenseLayers()
     for index in range(depth):
         layer = Dense(rngs, WIDTH if index else n_in, WIDTH, glorot=True, elu=True)
         layers.add_module(str(2 * index), layer)  # Stored checkpoints name them 0, 2, 4...

@@ -33,7 +33,7 @@ class NoisyImageGame(Game):
         `task_loss` (R, B) is the first term. p is the softmax of `message.logits` (R, B, L, V),
         before the channel. The estimator adds the entropy bonus, which the paper doesn't have.
         """
-        loss = task_loss + self.kl * kl_to_uniform(message.logits).sum(-1)
+        loss = task_loss.add(kl_to_uniform(message.logits).sum(-1), alpha=self.kl)
         if self.squared and self.training:
             return loss  # `optimizer` applies the L2 term as weight decay, which is faster.
         sender, receiver = _norm(self.sender), _norm(self.receiver)

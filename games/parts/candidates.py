@@ -41,9 +41,9 @@ class PickCandidate:
         labels: Tensor,
         aux_input: Any,
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        losses, right = cross_entropy(receiver_output, labels)
+        losses, acc, _ = cross_entropy(receiver_output.unsqueeze(-2), labels.unsqueeze(-1))
         if DIFFERENCES not in (aux_input or {}):
-            return losses, {"acc": right.float()}
+            return losses, {"acc": acc}
         # The target must beat its rivals. Those with its own meaning are none.
         differences = aux_input[DIFFERENCES]
         beaten_by = receiver_output >= receiver_output.gather(-1, labels.unsqueeze(-1))

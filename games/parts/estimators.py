@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
-from compolab.engine.messages import EOS, unfinished
+from compolab.engine.messages import EOS, as_ids, unfinished
 from compolab.errors import InputError
 from compolab.stacked.streams import Streams
-from compolab.stacked.symbols import gumbel, harden, log_softmax, relaxed_symbols, softmax
+from compolab.stacked.symbols import gumbel, harden, largest, log_softmax, relaxed_symbols, softmax
 
 NEEDS_INDEPENDENT_SYMBOLS = (
     "--estimator exact needs a sender that says all its symbols at once, and this one is "
@@ -24,7 +25,7 @@ class Message(NamedTuple):
     """What a sender says. Time is axis −2 of `symbols` and `logits`."""
 
     symbols: Tensor
-    """(..., L, V), one-hot or relaxed. With variable length, a closing EOS makes it L + 1."""
+    """(..., L, V), one-hot or relaxed, or ids (..., L). A closing EOS makes the length L + 1."""
     logits: Tensor
     """(..., L, V), before any noise."""
     lengths: Tensor | None = None
@@ -37,6 +38,8 @@ class Estimator(nn.Module):
     """Samples by the Gumbel-max trick, from each run's own random stream."""
 
     entropy_bonus = 0.0
+    prefers_ids = False
+    """Whether a message is ids wherever its symbols would have no gradient."""
 
     def __init__(
         self, streams: Streams, variable_length: bool = False, samples_in_eval: bool = False
@@ -47,24 +50,26 @@ class Estimator(nn.Module):
 
     def noise(self, shape: Sequence[int], peek: bool = False) -> Tensor:
         """g = −log(−log u), or zeros where evaluation takes the likeliest symbol."""
-        draws = self.streams.uniform("gumbel", shape, peek)
-        if not (self.training or self.samples_in_eval):
-            return torch.zeros_like(draws)
-        return gumbel(draws)
+        if self.training or self.samples_in_eval:
+            return self.streams.uniform("gumbel", shape, peek, then=gumbel)
+        return torch.zeros((), device=self.streams.device).expand(shape)
 
     def sample(self, logits: Tensor, noise: Tensor | None = None) -> Message:
         """A message from logits (..., L, V). A sender that has drawn its `noise` passes it."""
-        symbols = self.symbols(logits + (self.noise(logits.shape) if noise is None else noise))
-        return self.message(symbols, logits)
+        scores = logits + (self.noise(logits.shape) if noise is None else noise)
+        gives_ids = self.prefers_ids and not (self.training and isinstance(self, Gumbel))
+        return self.message(largest(scores) if gives_ids else self.symbols(scores), logits)
 
     def message(self, symbols: Tensor, logits: Tensor) -> Message:
-        """With variable length, an EOS closes the symbols (..., L, V)."""
+        """With variable length, an EOS closes the symbols (..., L, V) or ids (..., L)."""
         if self.eos is None:
             return Message(symbols, logits)
-        closing = torch.zeros_like(symbols[..., :1, :])
-        closing[..., EOS] = 1
-        symbols = torch.cat([symbols, closing], dim=-2)
-        return Message(symbols, logits, lengths_of(symbols.argmax(-1)))
+        if symbols.is_floating_point():
+            symbols = pad(symbols, (0, 0, 0, 1))
+            symbols[..., -1, EOS] = 1
+        else:
+            symbols = pad(symbols, (0, 1), value=EOS)
+        return Message(symbols, logits, lengths_of(as_ids(symbols)))
 
     def preview(self, logits: Tensor) -> Tensor:
         """The symbols that the next draws would make of `logits`. They are not used up."""
@@ -99,8 +104,7 @@ class Gumbel(Estimator):
             return harden(scores)
         if self.straight_through == 1:
             return relaxed_symbols(scores, self.temperature, hard=True)
-        one_per_run = (len(self.streams.seeds), *[1] * (scores.dim() - 1))
-        coin = self.streams.uniform("straight_through", one_per_run, peek)
+        coin = self.streams.uniform("straight_through", [len(self.streams.seeds)], peek)
         return relaxed_symbols(scores, self.temperature, hard=coin < self.straight_through)
 
 
@@ -127,8 +131,8 @@ class Reinforce(Estimator):
 
     def sample(self, logits: Tensor, noise: Tensor | None = None) -> Message:
         message = super().sample(logits, noise)
-        chosen = message.symbols[..., : logits.shape[-2], :]
-        log_probs = (log_softmax(logits) * chosen).sum(-1)
+        chosen = as_ids(message.symbols)[..., : logits.shape[-2], None]
+        log_probs = log_softmax(logits).gather(-1, chosen).squeeze(-1)
         return message._replace(log_prob=_sum_until_eos(log_probs, message.lengths))
 
     def surrogate(self, losses: Tensor, message: Message) -> Tensor:

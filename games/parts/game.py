@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from channels import NoisySender
 from compolab.engine import Interaction
-from compolab.engine.messages import EOS, blank_after_eos, unfinished
+from compolab.engine.messages import EOS, as_ids, blank_after_eos, is_heard, unfinished
+from compolab.engine.wrapper import unwrapped
 from compolab.errors import InputError
 from games.parts.estimators import Exact, Message, lengths_of
 from games.parts.exact import listen_to_all
@@ -43,14 +44,14 @@ class Game(nn.Module):
         """Each example's loss (..., B), with Σ KL(uniform ‖ p) over the message's positions."""
         if not self.kl:
             return task_loss
-        return task_loss + self.kl * kl_to_uniform(message.logits).sum(-1)
+        return task_loss.add(kl_to_uniform(message.logits).sum(-1), alpha=self.kl)
 
     def forward(
         self, sender_input: Tensor, labels: Any, receiver_input: Any = None, aux_input: Any = None
     ) -> tuple[Tensor, Interaction]:
         batch = sender_input, labels, receiver_input, aux_input
-        message = self.sender(sender_input, aux_input)
-        if self.training and isinstance(self.sender.estimator, Exact):
+        message, estimator = self.sender(sender_input, aux_input), unwrapped(self.sender).estimator
+        if self.training and isinstance(estimator, Exact):
             task_loss, scores = listen_to_all(self, message, Batch(*batch))
         else:
             task_loss, scores = self._listen(message, *batch)
@@ -58,7 +59,7 @@ class Game(nn.Module):
         if self.length_cost:
             losses = losses + self.length_cost * scores["length"]
         if self.training:
-            losses = self.sender.estimator.surrogate(losses, message)
+            losses = estimator.surrogate(losses, message)
         elif isinstance(self.sender, NoisySender) and "acc" in scores:
             received = message._replace(symbols=self.sender.transmit(message.symbols))
             scores["acc_noisy"] = self._listen(received, *batch)[1]["acc"]
@@ -71,17 +72,21 @@ class Game(nn.Module):
         logs.message = message.symbols.detach()
         # In a stack, a score has a column for each run.
         logs.aux = {name: x.detach().t() for name, x in {"loss": losses, **scores}.items()}
-        return losses.mean(-1).sum(), logs
+        return losses.sum() / losses.shape[-1], logs
 
     def answer(self, message: Message, receiver_input: Any = None, aux_input: Any = None) -> Tensor:
         """The receiver's output when the message has ended."""
         if message.lengths is None:
             return self.receiver(message.symbols, receiver_input, aux_input)
+        symbols = message.symbols
         if not getattr(self.receiver, "stepwise", False):
-            symbols = blank_after_eos(message.symbols, message.symbols[..., EOS])
+            if symbols.is_floating_point():
+                symbols = blank_after_eos(symbols, symbols[..., EOS])
+            else:
+                symbols = symbols.where(is_heard(symbols), EOS)
             return self.receiver(symbols, receiver_input, aux_input)
-        answers = self.receiver(message.symbols, receiver_input, aux_input)
-        last, time = lengths_of(message.symbols.argmax(-1)) - 1, message.lengths.dim()
+        answers = self.receiver(symbols, receiver_input, aux_input)
+        last, time = lengths_of(as_ids(symbols)) - 1, message.lengths.dim()
         last = last.view(*last.shape, *[1] * (answers.dim() - time))
         return answers.take_along_dim(last, time).squeeze(time)
 
@@ -102,13 +107,15 @@ class Game(nn.Module):
 
         if message.lengths is None:
             return judge(self.answer(message, receiver_input, aux_input))
-        goes_on = unfinished(message.symbols[..., EOS])
+        is_ids = not message.symbols.is_floating_point()
+        stops = (message.symbols == EOS).float() if is_ids else message.symbols[..., EOS]
+        goes_on = unfinished(stops)
         length = {"length": goes_on.sum(-1)}
         if not (message.symbols.requires_grad and getattr(self.receiver, "stepwise", False)):
             loss, scores = judge(self.answer(message, receiver_input, aux_input))
             return loss, scores | length
         # As in EGG, each step counts by the probability that a relaxed message ends there.
-        ends = goes_on * message.symbols[..., EOS]
+        ends = goes_on * stops
         answers = self.receiver(message.symbols, receiver_input, aux_input)
         losses, steps = zip(*map(judge, answers.unbind(message.lengths.dim())), strict=True)
         scores = {name: torch.stack([step[name] for step in steps], -1) for name in steps[0]}

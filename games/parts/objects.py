@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -10,6 +11,8 @@ from torch import Tensor
 from compolab.datasets.transforms import shuffle_tiles
 from compolab.stacked.streams import Streams
 from games.parts.data import Data
+
+MAX_KEPT_ONE_HOTS = 2**16  # Entries. A larger table is no faster than making them anew.
 
 
 @dataclass(eq=False)
@@ -30,8 +33,14 @@ class Objects:
 
     def meanings(self, rows: Tensor) -> Tensor:
         """(R, B) -> each attribute's value, (R, B, A)."""
+        if not self.data.scrambled and self.all_meanings.numel():
+            return torch.embedding(self._shared_meanings, rows)
         index = rows.unsqueeze(-1).expand(-1, -1, self.all_meanings.shape[-1])
         return self.all_meanings.gather(1, index)
+
+    @cached_property
+    def _shared_meanings(self) -> Tensor:
+        return self.all_meanings[0].contiguous()
 
     def inputs(self, rows: Tensor) -> Tensor:
         """(R, ...) -> what an agent sees of them, (R, ..., *input shape)."""
@@ -39,11 +48,22 @@ class Objects:
         if data.array is not None:
             return data.table_on(rows.device)[rows]
         if data.images is None:
-            codes = torch.zeros(*rows.shape, *data.input_shape, device=rows.device)
-            return codes.scatter_(-1, data.table_on(rows.device)[rows], 1.0)
+            if self._all_one_hots is None:
+                return self._one_hots(rows)
+            return torch.embedding(self._all_one_hots, rows)
         images = data.images.images(rows)
         if data.tile is None:
             return images
         n_tiles = math.prod(data.input_shape[:2]) // data.tile**2
         order = self.streams.uniform("tiles", (*rows.shape, n_tiles)).argsort(-1)
         return shuffle_tiles(images, data.tile, order)
+
+    def _one_hots(self, rows: Tensor) -> Tensor:
+        codes = torch.zeros(*rows.shape, *self.data.input_shape, device=rows.device)
+        return codes.scatter_(-1, self.data.table_on(rows.device)[rows], 1.0)
+
+    @cached_property
+    def _all_one_hots(self) -> Tensor | None:
+        count = len(self.data.world)
+        is_small = count * self.data.input_shape[0] <= MAX_KEPT_ONE_HOTS
+        return self._one_hots(torch.arange(count, device=self.pool.device)) if is_small else None

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from compolab.stacked.layers import Dense, LSTMCell, Rngs, drawn
-from compolab.stacked.symbols import harden
+from compolab.stacked.symbols import largest
 from games.parts.estimators import Estimator, Message
 
 
@@ -72,15 +72,12 @@ class RecurrentSender(Sender):
 
     def forward(self, sender_input: Tensor, aux_input: Any = None) -> Message:
         hidden = self.hidden_layer(sender_input)
-        cell = hidden if self.starts_cell else torch.zeros_like(hidden)
-        weight = self.lstm.joint_weight(self.embedding)
         n_runs, batch_size, _ = hidden.shape
-        previous = hidden.new_zeros(n_runs, batch_size, self.vocab_size)
-        previous[..., 0].fill_(1)
         noise = self.estimator.noise((n_runs, self.max_len, batch_size, self.vocab_size))
-        logits = []
-        for gumbel in noise.unbind(1):
-            hidden, cell = self.lstm.step(weight, previous, hidden, cell)
-            logits.append(self.logits_layer(self.dropout(hidden)))
-            previous = harden(logits[-1].detach() + gumbel)
+        heard = hidden.new_zeros(self.max_len, n_runs, batch_size, dtype=torch.long)
+        cell, logits = hidden if self.starts_cell else None, []
+        for step, state in enumerate(self.lstm.states(heard, hidden, cell, self.embedding)):
+            logits.append(self.logits_layer(self.dropout(state)))
+            if step + 1 < self.max_len:
+                heard[step + 1] = largest(logits[-1].detach() + noise[:, step])
         return self.estimator.sample(torch.stack(logits, dim=-2), noise.transpose(1, 2))

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-import torch
 from torch import Tensor
 
 from compolab.stacked.symbols import cross_entropy, log_softmax
@@ -56,9 +55,9 @@ class NameAttributes:
         labels: Tensor,
         aux_input: Any,
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        losses, right = cross_entropy(receiver_output.reshape(*labels.shape, -1), labels)
-        scores = {"acc": right.all(-1).float(), "acc_attr": right.mean(-1, dtype=torch.float64)}
-        return losses.sum(-1) if self.summed else losses.mean(-1), scores
+        losses, acc, acc_attr = cross_entropy(receiver_output.reshape(*labels.shape, -1), labels)
+        losses = losses if self.summed else losses / labels.shape[-1]
+        return losses, {"acc": acc, "acc_attr": acc_attr}
 
     def loss_table(self, answers: Tensor, labels: Tensor) -> Tensor:
         """`loss` for each of M answers (..., M, ...) and B labels (..., B, A): (..., B, M)."""

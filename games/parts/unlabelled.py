@@ -93,8 +93,8 @@ class PickInBatch:
         aux_input: Any,
     ) -> tuple[Tensor, dict[str, Tensor]]:
         logits = receiver_output.masked_fill(aux_input[HIDDEN], -torch.inf)
-        losses, right = cross_entropy(logits, labels)
-        return losses, {"acc": right.float()}
+        losses, acc, _ = cross_entropy(logits.unsqueeze(-2), labels.unsqueeze(-1))
+        return losses, {"acc": acc}
 
 
 def _batch(

@@ -5,7 +5,6 @@ from typing import Any
 from torch import Tensor, nn
 
 from compolab.stacked.layers import AttributeLogits, BatchNorm, Dense, Dropout, LSTMCell
-from games.parts.reading import read
 from games.parts.senders import RecurrentSender
 from games.parts.setup import Setup
 from games.reconstruction.options import ReconstructionOptions
@@ -31,6 +30,8 @@ def make_sender(options: ReconstructionOptions, setup: Setup) -> RecurrentSender
 class Listener(nn.Module):
     """Symbols (R, B, L, V) -> logits (R, B, A, values), read all at once or by an LSTM."""
 
+    reads_ids = True
+
     def __init__(self, options: ReconstructionOptions, setup: Setup) -> None:
         super().__init__()
         rngs, recurrent = setup.rngs("receiver"), options.receiver == "recurrent"
@@ -44,5 +45,5 @@ class Listener(nn.Module):
     def forward(self, message: Tensor, receiver_input: Any = None, aux_input: Any = None) -> Tensor:
         if self.lstm is None:
             return self.output(message.flatten(2))
-        states = self.dropout(read(self.lstm, message, self.stepwise))
+        states = self.dropout(self.lstm(message, self.stepwise))
         return self.output(states.flatten(1, -2)).unflatten(1, states.shape[1:-1])

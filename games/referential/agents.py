@@ -6,7 +6,6 @@ from typing import Any
 from torch import Tensor, nn
 
 from compolab.stacked.layers import BatchNorm, Dense, LSTMCell
-from games.parts.reading import read
 from games.parts.senders import RecurrentSender, Sender
 from games.parts.setup import Setup
 from games.parts.vision import WIDTH, FrozenVision, encoder, standardizer
@@ -56,6 +55,7 @@ class Receiver(nn.Module):
     """
 
     shares_candidates = True
+    reads_ids = True
 
     def __init__(self, options: ReferentialOptions, setup: Setup) -> None:
         super().__init__()
@@ -73,9 +73,9 @@ class Receiver(nn.Module):
         candidates = self.perception(receiver_input.flatten(1, 2))
         candidates = candidates.unflatten(1, receiver_input.shape[1:3])
         if self.recurrent:
-            states = read(self.lstm, message, self.stepwise)
+            states = self.lstm(message, self.stepwise)
         else:
-            states = self.hidden(message.flatten(-2))
+            states = self.hidden(message.flatten(2))
         queries = self.output(states.flatten(1, -2)).unflatten(1, (message.shape[1], -1))
         if candidates.shape[1] == 1:
             logits = (queries.flatten(1, 2) @ candidates[:, 0].mT).unflatten(1, queries.shape[1:3])

@@ -43,8 +43,8 @@ def _hook_for_all_runs(stack: PlainStack, module: nn.Module, hook: Any, **option
     return nn.Module.register_forward_hook(module, stack.for_all_runs(hook), **options)
 
 
-def _uniform(stack: PlainStack, draw: Any, name: str, shape: Any, peek: bool = False) -> Tensor:
-    return draw(name, shape if stack.run is None else (stack.n_runs, *shape), peek)
+def _uniform(stack: PlainStack, draw: Any, name: str, shape: Any, *args: Any, **kwargs: Any) -> Any:
+    return draw(name, shape if stack.run is None else (stack.n_runs, *shape), *args, **kwargs)
 
 
 def _with_batch_axis(loss: Any, *args: Any) -> tuple[Tensor, dict[str, Tensor]]:

@@ -44,7 +44,8 @@ class KlSchedule(Callback):
         self._set_for(self._updates_done - 1)  # Evaluate at the weight last trained on.
 
     def _set_for(self, update: int) -> None:
-        self.game.kl = kl_weight(self.options, update) + self.options.noise_kl * self.noise.is_on
+        kl = kl_weight(self.options, update) + self.options.noise_kl * self.noise.is_on
+        vars(self.game)["kl"] = kl  # A module's own `__setattr__` is slow.
 
 
 def generation_callbacks(batches: Batches, members: Sequence[Member]) -> list[Callback]:

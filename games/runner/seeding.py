@@ -42,9 +42,7 @@ class Seeding(Callback):
     def _seed_globals(self, epoch: int, phase: str) -> None:
         streams, name = self.streams, f"{phase}/global"
         seeds = [int(generator(seed, name, epoch).integers(2**32)) for seed in streams.seeds]
-        streams.torch_states = [
-            torch.Generator(streams.device).manual_seed(seed).get_state() for seed in seeds
-        ]
+        streams.torch_generators = [torch.Generator(streams.device).manual_seed(x) for x in seeds]
         torch.default_generator.manual_seed(seeds[0])
         if streams.device.type == "cuda":
             torch.cuda.manual_seed(seeds[0])

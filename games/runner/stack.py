@@ -26,6 +26,8 @@ from games.runner.settings import Settings
 from games.runner.unlabelled import UnlabelledMetrics
 from losses import ExtraLosses, TopographicPressure
 
+MAX_ONE_HOT = 64  # Up to this vocabulary, one-hots cost no more than ids.
+
 
 class Stack:
     """The model of `run`, once for each of `members`. A population gives each several `seats`."""
@@ -39,6 +41,8 @@ class Stack:
         options, spec, builder = run.options, run.spec, run.builder
         game, setup = builder.build(self.seats)
         run.data.connect(game)
+        if options.vocab_size > MAX_ONE_HOT and getattr(game.receiver, "reads_ids", False):
+            game.sender.estimator.prefers_ids = True
         self.run, self.members, self.streams = run, members, setup.streams
         seeds = [x["random_seed"] for x in members for _ in range(len(self.seats) // len(members))]
         self.batches = Batches(run, setup.task, self.streams, split_seeds=seeds)

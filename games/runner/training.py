@@ -1,5 +1,7 @@
 """From command lines to finished folders: training stacks of runs, and resuming them."""
 
+import ctypes
+import platform
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -23,6 +25,8 @@ from games.runner.run import Run
 from games.runner.seeding import Seeding
 from games.runner.stack import Stack
 from games.runner.stacking import stacking_of
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # As in malloc.h.
 
 
 def train(
@@ -150,9 +154,11 @@ def fast_cpu(threads: int) -> Iterator[None]:
     previous = torch.get_num_threads()
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)
-    # After freeing a block this large, glibc keeps smaller ones for reuse. Otherwise each update
-    # gives its memory back to the system, and then faults it in again.
-    torch.empty(30 * 2**20, dtype=torch.uint8, device="cpu")
+    # Otherwise glibc gives each update's memory back to the system, and faults it in again.
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_MMAP_THRESHOLD, 2**25)
+        mallopt(M_TRIM_THRESHOLD, 2**29)
     try:
         yield
     finally:

@@ -5,6 +5,8 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
+from compolab.stacked.streams import generator
+
 
 def first_batch(stack):
     return next(iter(stack.batches.training(1)))
@@ -33,6 +35,10 @@ def torch_cell(ours):
     return cell
 
 
+def first_draws(*shape):
+    return torch.from_numpy(generator(1, "setup/gumbel").random(shape, dtype="float32"))
+
+
 def gumbel_softmax(logits, uniform, temperature, hard):
     soft = ((logits - (-uniform.log()).log()) / temperature).softmax(-1)
     return soft + (F.one_hot(soft.argmax(-1), soft.shape[-1]) - soft).detach() if hard else soft
@@ -53,7 +59,7 @@ def test_the_image_games_loss_and_step_follow_the_paper(lab, hard):
     x = F.elu(dense(F.elu(dense(x.permute(0, 2, 3, 1).flatten(1), hidden[0])), hidden[1]))
     p = dense(x, output).view(64, 2, 5).softmax(-1)
     w = torch.full((5, 5), 0.2 / 4).fill_diagonal_(0.8)
-    draws = stack.streams.uniform("gumbel", (1, 64, 2, 5), peek=True)[0]
+    draws = first_draws(64, 2, 5)
     s = gumbel_softmax((p @ w).log(), draws, 0.7, hard).flatten(1)
     x = F.elu(dense(s, receiver.present) + dense(1 - s, receiver.absent))
     x = F.elu(dense(F.elu(dense(x, receiver.layers[0])), receiver.layers[1]))
@@ -92,7 +98,7 @@ def test_the_reconstruction_game_follows_algorithm_1(lab, listener):
     sender, receiver = stack.game.sender, stack.game.receiver
     assert torch.equal(codes[0], F.one_hot(labels[0], 8).flatten(1).float())
 
-    draws = stack.streams.uniform("gumbel", (1, 4, 64, 10), peek=True)[0]
+    draws = first_draws(4, 64, 10)
     first = hidden = cell = nn.BatchNorm1d(64)(dense(codes[0], sender.hidden_layer[0]))
     lstm, ids, symbols = torch_cell(sender.lstm), torch.zeros(64, dtype=torch.long), []
     kl = 0

@@ -83,7 +83,7 @@ def test_each_run_gets_what_torch_gives_it_alone(kind):
     torch.manual_seed(0)
     alone, inputs = [LAYERS[kind]() for _ in range(3)], torch.randn(3, 6, 3, 8)
     models, streams = copy.deepcopy(alone), Streams(range(3), torch.device("cpu"))
-    streams.torch_states = [torch.manual_seed(run).get_state() for run in range(3)]
+    streams.torch_generators = [torch.Generator().manual_seed(run) for run in range(3)]
     stacked = PlainStack(models, streams).for_each_run(models[0].forward)
 
     def play(model, forward, x):

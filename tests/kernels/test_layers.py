@@ -12,8 +12,10 @@ from torch.autograd import forward_ad
 from torch.nn import functional
 
 from compolab.kernels import library
+from compolab.kernels import softmax as softmax_module
 from compolab.kernels.adam import Adam
-from compolab.kernels.layers import dense, lstm_step
+from compolab.kernels.layers import dense, dense_layers
+from compolab.kernels.recurrent import gru_step, lstm_states
 from compolab.kernels.softmax import cross_entropy, harden, log_softmax, softmax, straight_through
 from losses import topographic_loss
 
@@ -26,6 +28,7 @@ def use_builds(monkeypatch):
         monkeypatch.setattr(library, "variants", lambda: builds)
         library.layer_library.cache_clear()
 
+    monkeypatch.setattr(softmax_module, "MIN_ENTRIES", 0)
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     torch.manual_seed(0)
@@ -67,21 +70,24 @@ def dense_inputs(runs, batch, n_in, n_out):
     return torch.randn(runs, batch, n_in), weight, torch.randn(runs, 1, n_out)
 
 
-def lstm_inputs(runs, batch, n_in, size):
+def lstm_inputs(runs, batch, n_in, size, steps=3):
     weight = 3 * torch.randn(runs, n_in + size, 4 * size) / (n_in + size) ** 0.5
-    return weight, torch.randn(runs, batch, n_in), *torch.randn(2, runs, batch, size)
+    inputs = torch.randn(steps, runs, batch, n_in)
+    return *weight.split([n_in, size], dim=1), inputs, *torch.randn(2, runs, batch, size)
 
 
-def torch_lstm(weight, x, hidden, cell):
-    """`nn.LSTMCell`, a run at a time. It has the candidate before the output gate."""
-    n_in, size = x.shape[-1], cell.shape[-1]
-    module = torch.nn.LSTMCell(n_in, size, bias=False)
-    states = []
-    for w, *inputs in zip(weight, x, hidden, cell, strict=True):
-        w = w.T.unflatten(0, (4, size))[[0, 1, 3, 2]].flatten(0, 1)
-        weights = {"weight_ih": w[:, :n_in], "weight_hh": w[:, n_in:]}
-        states.append(torch.func.functional_call(module, weights, (inputs[0], tuple(inputs[1:]))))
-    return tuple(torch.stack(each) for each in zip(*states, strict=True))
+def lstm(*args):
+    return tuple(lstm_states(*args))
+
+
+def torch_lstm(w_x, w_h, inputs, hidden, cell):
+    """`nn.LSTM`, a run at a time. It has the candidate before the output gate."""
+    module, states = torch.nn.LSTM(w_x.shape[1], cell.shape[-1], bias=False), []
+    for *weights, x, h, c in zip(w_x, w_h, inputs.unbind(1), hidden, cell, strict=True):
+        weights = [w.T.unflatten(0, (4, -1))[[0, 1, 3, 2]].flatten(0, 1) for w in weights]
+        named = dict(zip(["weight_ih_l0", "weight_hh_l0"], weights, strict=True))
+        states.append(torch.func.functional_call(module, named, (x, (h[None], c[None])))[0])
+    return torch.stack(states, dim=1).unbind()
 
 
 @pytest.mark.slow
@@ -90,33 +96,81 @@ def test_dense_at_every_edge_of_a_tile(fused, elu):
     def oracle(x, weight, bias):
         return functional.elu(x @ weight + bias) if elu else x @ weight + bias
 
-    for sizes in itertools.product([1, 11, 64, 263], [1, 10, 33, 300], [1, 7, 16, 21, 64]):
+    for sizes in itertools.product([1, 11, 64, 263], [1, 10, 33, 300], [1, 7, 16, 21, 40, 64, 121]):
         check(lambda *args: dense(*args, elu), oracle, dense_inputs(2, *sizes), fused)
     check(lambda *args: dense(*args, elu), oracle, dense_inputs(1, 11, 10, 7), fused=False)
 
 
+def test_dense_layers_in_one_call(fused):
+    def oracle(x, *each):
+        x = functional.elu(x @ each[0] + each[1]) @ each[2] + each[3]
+        return functional.elu(x @ each[4] + each[5])
+
+    def ours(x, *each):
+        return dense_layers(x, [(*each[:2], True), (*each[2:4], False), (*each[4:], True)])
+
+    inputs = [*dense_inputs(3, 7, 9, 70), *dense_inputs(3, 7, 70, 5)[1:]]
+    inputs += dense_inputs(3, 7, 5, 20)[1:]
+    inputs[3] = inputs[3].mT.contiguous().mT
+    for frozen in [(), (0, 3), (1, 2)]:
+        check(ours, oracle, inputs, fused, frozen)
+
+
+def test_ids_stand_for_one_hots(fused):
+    ids = torch.randint(7, (3, 2, 5))
+    one_hots = functional.one_hot(ids, 7).double()
+    check(
+        lambda *weights: dense(ids, *weights, True),
+        lambda weight, bias: functional.elu(one_hots.flatten(2) @ weight + bias),
+        dense_inputs(3, 2, 35, 4)[1:],
+        fused=False,
+    )
+    w_x, w_h, _, *first = lstm_inputs(2, 5, 7, 20)
+    check(
+        lambda w_x, w_h, *first: lstm(w_x, w_h, ids, *first),
+        lambda w_x, w_h, *first: torch_lstm(w_x, w_h, one_hots, *first),
+        [w_x, w_h, *first],
+        fused,
+    )
+    with pytest.raises(IndexError):
+        lstm(w_x, w_h, ids + 7, *first)
+
+
 @pytest.mark.slow
-def test_lstm_step_is_torchs_cell(fused):
+def test_the_lstm_is_torchs(fused):
     for sizes in itertools.product([1, 11, 64], [1, 10, 37], [1, 5, 16, 70]):
-        check(lstm_step, torch_lstm, lstm_inputs(2, *sizes), fused)
+        check(lstm, torch_lstm, lstm_inputs(2, *sizes), fused)
 
 
 def test_no_hidden_state_is_a_state_of_zeros(fused):
     for sizes in itertools.product([1, 11], [1, 10], [5, 70]):
-        weight, x, _, cell = lstm_inputs(2, *sizes)
+        *inputs, _, cell = lstm_inputs(2, *sizes)
         check(
-            lambda weight, x, cell: lstm_step(weight, x, None, cell),
-            lambda weight, x, cell: torch_lstm(weight, x, torch.zeros_like(cell), cell),
-            [weight, x, cell],
+            lambda *args: lstm(*args[:3], None, args[3])[-1],
+            lambda *args: torch_lstm(*args[:3], torch.zeros_like(args[3]), args[3])[-1],
+            [*inputs, cell],
             fused,
         )
 
 
-@pytest.mark.parametrize("hard", [None, torch.tensor([True, False, True]).view(3, 1, 1)])
+def test_a_gru_step_is_torchs_cell(fused):
+    def oracle(x, hidden, w_x, w_h):
+        cell = torch.nn.GRUCell(4, hidden.shape[-1], bias=False)
+        return torch.func.functional_call(cell, {"weight_ih": w_x, "weight_hh": w_h}, (x, hidden))
+
+    def ours(x, hidden, w_x, w_h):
+        return gru_step(x @ w_x.T, hidden @ w_h.T, hidden)
+
+    for size in (1, 16, 37):
+        weights = torch.randn(3 * size, 4), torch.randn(3 * size, size) / size**0.5
+        check(ours, oracle, [torch.randn(5, 4), torch.randn(5, size), *weights], fused)
+
+
+@pytest.mark.parametrize("hard", [None, torch.tensor([True, False, True])])
 def test_straight_through_is_one_hot_with_the_gradient_of_softmax(fused, hard):
     def oracle(scores):
         soft, one_hot = scores.softmax(-1), functional.one_hot(scores.argmax(-1), 5)
-        return soft + (one_hot - soft).detach() * (1 if hard is None else hard)
+        return soft + (one_hot - soft).detach() * (1 if hard is None else hard.view(3, 1, 1))
 
     check(lambda scores: straight_through(scores, hard), oracle, [torch.randn(3, 19, 5)], fused)
 
@@ -145,7 +199,7 @@ def test_the_pressure_of_a_stack_is_pearsons_over_pairs(fused):
 def test_any_input_may_be_frozen_or_strided(fused):
     for function, oracle, inputs in [
         (dense, lambda x, weight, bias: x @ weight + bias, dense_inputs(3, 5, 9, 12)),
-        (lstm_step, torch_lstm, lstm_inputs(3, 5, 9, 12)),
+        (lstm, torch_lstm, lstm_inputs(3, 5, 9, 12)),
     ]:
         strided = [each.mT.contiguous().mT for each in inputs]
         for index in range(len(inputs)):
@@ -153,9 +207,8 @@ def test_any_input_may_be_frozen_or_strided(fused):
 
 
 def test_saturated_gates(fused):
-    weight, *others = lstm_inputs(1, 8, 3, 8)
-    weight = 1e4 * weight.sign()
-    check(lstm_step, torch_lstm, [weight, *others], fused, frozen=[0, 1, 2])
+    w_x, w_h, *others = lstm_inputs(1, 8, 3, 8, steps=1)
+    check(lstm, torch_lstm, [1e4 * w_x.sign(), 1e4 * w_h.sign(), *others], fused, [0, 1, 2, 3])
 
 
 def test_softmax_at_every_width(fused):
@@ -170,17 +223,30 @@ def test_softmax_at_every_width(fused):
 
 
 def test_cross_entropy_at_every_width(fused):
-    for rows, columns in itertools.product([1, 17, 50], [1, 2, 5, 16, 50, 64]):
-        logits = (5 * torch.randn(rows, columns)).round() * 20 ** (rows == 17)
-        labels = torch.randint(columns, (rows,)) // 2 * 2
-        logits[::3, 1::2] = -math.inf
+    def oracle(logits, labels):
+        return functional.cross_entropy(logits.mT, labels, reduction="none").sum(-1)
+
+    for rows, group, columns in itertools.product([1, 17], [1, 3], [1, 2, 5, 16, 50, 64]):
+        logits = (5 * torch.randn(rows, group, columns)).round() * 20 ** (rows == 17)
+        labels = torch.randint(columns, (rows, group)) // 2 * 2
+        logits[::3, :, 1::2] = -math.inf
         ours = partial(lambda x, labels: cross_entropy(x, labels)[0], labels=labels)
-        oracle = partial(functional.cross_entropy, target=labels, reduction="none")
-        check(ours, oracle, [logits], fused)
-        assert torch.equal(cross_entropy(logits, labels)[1], logits.argmax(-1) == labels)
+        check(ours, partial(oracle, labels=labels), [logits], fused)
+        right, (_, acc, acc_attr) = logits.argmax(-1) == labels, cross_entropy(logits, labels)
+        assert torch.equal(acc, right.all(-1).float())
+        assert torch.equal(acc_attr, right.double().sum(-1) / group)
     for label in (-1, 3):
         with pytest.raises(RuntimeError, match=f"index {label} is out of bounds"):
             cross_entropy(torch.zeros(2, 3), torch.tensor([0, label]))
+
+
+def test_adam_runs_its_hooks(fused):
+    weight, calls = torch.ones(3, requires_grad=True), []
+    optimizer, weight.grad = Adam([weight], 0.1), torch.ones(3)
+    optimizer.step()
+    optimizer.register_step_pre_hook(lambda *_: calls.append(weight.sum().item()))
+    optimizer.step()
+    assert calls[0] == pytest.approx(2.7) and weight.sum().item() == pytest.approx(2.4)
 
 
 @pytest.mark.parametrize("amsgrad", [False, True])
@@ -235,9 +301,10 @@ def test_harden_takes_the_first_largest_as_argmax_does(fused):
 def test_a_run_gets_the_same_bits_beside_a_diverged_one(fused):
     if not fused:
         pytest.skip("torch's rounding may depend on the size of the stack")
+    one_step = [each.squeeze(0) for each in lstm_inputs(5, 7, 10, 5, steps=1)]
     for function, inputs in [
         (lambda *args: dense(*args, True), dense_inputs(5, 7, 10, 5)),
-        (lambda *args: lstm_step(*args)[0], lstm_inputs(5, 7, 10, 5)),
+        (lambda w, h, x, *first: lstm(w, h, x[None], *first)[0], one_step),
         (softmax, [torch.randn(5, 7, 5)]),
         (log_softmax, [torch.randn(5, 7, 5)]),
     ]:
@@ -252,10 +319,10 @@ def test_shapes_that_dont_fit_never_reach_c(fused):
     for args in [(x[:1], weight, bias), (x[..., :3], weight, bias), (x, weight, bias[..., :4])]:
         with pytest.raises(RuntimeError):
             dense(*args)
-    weight, x, hidden, cell = lstm_inputs(2, 3, 4, 5)
-    for args in [(weight[:1], x, hidden, cell), (weight, x, hidden[:, :2], cell)]:
+    w_x, w_h, x, hidden, cell = lstm_inputs(2, 3, 4, 5)
+    for args in [(w_x[:1], w_h, x, hidden, cell), (w_x, w_h, x, hidden[:, :2], cell)]:
         with pytest.raises(RuntimeError):
-            lstm_step(*args)
+            lstm(*args)
     assert dense(*dense_inputs(2, 0, 4, 5)).shape == (2, 0, 5)
     assert dense(*(each.double() for each in dense_inputs(2, 3, 4, 5))).dtype == torch.float64
 
@@ -289,15 +356,16 @@ def test_other_kinds_of_derivative_go_through_torch(fused):
             forward,
         ]
 
-    def two_steps(weight, x, state):
-        return lstm_step(weight, x, *lstm_step(weight, x, None, state))[0]
+    def two_steps(w_x, w_h, x, cell):
+        return lstm(w_x, w_h, x, None, cell)[-1]
 
     for function, inputs in [
         (lambda *args: dense(*args, True), dense_inputs(2, 3, 4, 5)),
-        (two_steps, lstm_inputs(2, 3, 4, 5)[:3]),
+        (two_steps, lstm_inputs(2, 3, 4, 5, steps=2)[:4]),
+        (gru_step, (torch.randn(2, 9), torch.randn(2, 9), torch.randn(2, 3))),
         (softmax, (torch.randn(3, 5),)),
         (log_softmax, (torch.randn(3, 5),)),
-        (lambda x: cross_entropy(x, torch.tensor([0, 4, 2]))[0], (torch.randn(3, 5),)),
+        (lambda x: cross_entropy(x, torch.tensor([[0, 4, 2]]))[0], (torch.randn(1, 3, 5),)),
         (lambda x: x * harden(x), (torch.randn(3, 5),)),
         (straight_through, (torch.randn(3, 5),)),
         (partial(topographic_loss, batch_dim=1), (torch.randn(2, 6, 4), torch.randn(2, 6, 3))),

@@ -1,7 +1,6 @@
 """New agents: those that a population starts with, and those that replace the oldest."""
 
 from collections.abc import Sequence
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -52,11 +51,7 @@ class Turnover(Renewal):
             options.turnover or options.receiver_reset or options.generation_updates, None
         )
         if iterated:
-            seats = SimpleNamespace(
-                game=population.wrapped, optimizer=optimizer, train_data=(), start_epoch=0
-            )
-            iterated.on_train_begin(seats)
-            iterated.on_train_end()  # It no longer counts updates, and acts only when called.
+            iterated.act_on(population.wrapped, optimizer)
 
     def oldest(self, generation: int) -> dict[str, int]:
         """The agents that make way for `generation`, by role. Among equals, the lowest number."""
@@ -79,8 +74,7 @@ class Turnover(Renewal):
         if self.iterated:
             shape = population.n_runs, population.n_seats
             population.seat(np.stack([np.full(shape, numbers[role]) for role in ROLES]))
-            self.iterated.before_update(generation, 0)
-            self.iterated.on_train_end()  # Unfreezes the seats. `resting` holds the new sender.
+            self.iterated.hand_over()
         else:
             founders = max(self.options.senders, self.options.receivers)
             add_agents(population, self.members, founders + generation, numbers)

@@ -1,4 +1,4 @@
-"""Mistakes of the user's, and how a command reports them."""
+"""A user's mistakes, and how a command prints errors and notes."""
 
 import argparse
 import shlex
@@ -32,9 +32,9 @@ def one_line_errors() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        _exit(2, f"error: {error}")
+        _exit(2, error)
     except OSError as error:
-        _exit(1, f"error: {error}")
+        _exit(1, error)
     except KeyboardInterrupt as interrupt:
         print("interrupted", *getattr(interrupt, "__notes__", []), sep="\n", file=sys.stderr)
         raise SystemExit(130) from None
@@ -42,7 +42,7 @@ def one_line_errors() -> Iterator[None]:
 
 @contextmanager
 def going_on_with(command: Sequence[str]) -> Iterator[None]:
-    """Have Ctrl-C show the command that takes the work up again."""
+    """Have Ctrl-C print the command that resumes the work."""
     try:
         yield
     except KeyboardInterrupt as interrupt:
@@ -50,10 +50,14 @@ def going_on_with(command: Sequence[str]) -> Iterator[None]:
         raise
 
 
+def say(text: str) -> None:
+    """Print a line for the user, on stderr."""
+    print(printable(text), file=sys.stderr, flush=True)
+
+
 def print_notes(notes: Iterable[str]) -> None:
-    """Tell the user what was guessed, or may have been misread."""
     for note in notes:
-        print(printable(f"note: {note}"), file=sys.stderr)
+        say(f"note: {note}")
 
 
 def printable(text: str) -> str:
@@ -61,6 +65,6 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-def _exit(status: int, message: str) -> NoReturn:
-    print(printable(" ".join(message.splitlines())), file=sys.stderr)
+def _exit(status: int, error: Exception) -> NoReturn:
+    say(" ".join(f"error: {error}".splitlines()))
     raise SystemExit(status) from None

@@ -16,7 +16,7 @@ Accepted = dict[str, list[str]]
 INCIDENTAL = frozenset(
     {
         *("random_seed", "out_dir", "data_dir", "accept_changes", "engine", "threads", "kernel"),
-        *("checkpoint_dir", "checkpoint_freq", "preemptable", "distributed_port", "no_cuda"),
+        *("checkpoint_dir", "checkpoint_freq", "preemptable", "no_cuda"),
         *("tensorboard", "tensorboard_dir", "wandb"),
     }
 )

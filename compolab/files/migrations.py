@@ -117,13 +117,17 @@ def _checkpoint_from_2(checkpoint: Stored) -> Stored:
 
 
 def _sweep_from_2(sweep: Stored) -> Stored:
-    defaults = {preset: _options_from_2(kept) for preset, kept in sweep["defaults"].items()}
-    for kept in defaults.values():
+    defaults = sweep["defaults"]
+    for preset, kept in defaults.items():
+        if kept.keys() != {"preset"}:  # Format 1 kept only the preset's name, and that stays so.
+            defaults[preset] = _options_from_2(kept)
         if kept.get("estimator") == "gumbel":
-            kept["entropy_bonus"] = None  # REINFORCE's 0.05, and none for another estimator.
+            defaults[preset]["entropy_bonus"] = None  # REINFORCE's 0.05, and none for another.
     for run in sweep["runs"]:
         run["options"].pop("distributed_port", None)
-    return sweep | {"defaults": defaults}
+        if run["options"].get("attach"):
+            defaults[""] = {"noise_eos": "protect"}
+    return sweep
 
 
 def _renamed(values: Stored, prefixes: dict[str, str]) -> Stored:

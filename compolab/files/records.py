@@ -21,6 +21,7 @@ Format 2 has one digest, under SOURCE, for all source files.
 
 MAX_FOLDER_BYTES = 10**9
 _PACKAGES = ("torch", "numpy", "scipy", "egg")
+_LIBRARIES = ("/site-packages/", "/dist-packages/", "/egg/core/", sysconfig.get_path("stdlib"))
 _OURS = ("callbacks", "channels", "compolab", "games", "losses")
 
 
@@ -71,6 +72,7 @@ def source_digests(*files: str | None) -> dict[str, str]:
     """A digest, by name, of each file of a user's game or plugins, and of their own modules.
 
     Those are the modules imported so far from the same project. Libraries count by their version.
+    Without this, seeds from before and after an edit would be averaged as one experiment.
     """
     digests = {}
     for file in (Path(file).absolute() for file in files if file):
@@ -78,18 +80,14 @@ def source_digests(*files: str | None) -> dict[str, str]:
             continue
         project = next(folder for folder in file.parents if not (folder / "__init__.py").exists())
         for path in (file, *_imported_from(project)):
-            if path.parent == file.parent or not _is_library(path):
+            is_library = _is_ours(path) or any(folder in str(path) for folder in _LIBRARIES)
+            if path.parent == file.parent or not is_library:
                 digests[path.relative_to(project).as_posix()] = _source_digest(path)
     return digests
 
 
 def _is_ours(path: Path) -> bool:
     return any(path.is_relative_to(Path(compolab.__file__).parents[1] / name) for name in _OURS)
-
-
-def _is_library(path: Path) -> bool:
-    folders = ("/site-packages/", "/dist-packages/", "/egg/core/", sysconfig.get_path("stdlib"))
-    return any(folder in path.as_posix() for folder in folders) or _is_ours(path)
 
 
 def _imported_from(folder: Path) -> list[Path]:

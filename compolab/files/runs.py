@@ -2,27 +2,20 @@
 
 import itertools
 import json
-import sys
 import zlib
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Mapping
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 from zipfile import BadZipFile
 
-from compolab.errors import InputError
+from compolab.errors import InputError, say
 from compolab.files.damage import DamagedError, check_archive
 from compolab.files.identity import Config, changed_inputs, differing, identity
 from compolab.files.migrations import FORMAT_VERSION, migrate
 from compolab.files.records import input_name, versions
-from compolab.files.writing import (
-    append_line,
-    strict_json,
-    write_bytes,
-    write_json,
-    write_json_lines,
-)
+from compolab.files.writing import append_line, strict_json, write_bytes, write_json
 
 if TYPE_CHECKING:
     import numpy as np
@@ -39,10 +32,6 @@ SAMPLES = "samples.npz"
 TRANSMISSION = "transmission.jsonl"
 HISTORY = "history.jsonl"
 POPULATION = "population.json"
-LOCK = ".lock"
-
-COUNTED = (METRICS, LANGUAGE, HELD_OUT)
-"""A finished run's status holds the number of lines of these files, to show if one was cut."""
 
 HISTORY_ROWS = 40
 _HISTORY_ARRAYS = ("meanings", "messages", "counts")
@@ -75,7 +64,7 @@ class RunFolder:
         path = self.path / STATUS
         status = _parse(path, path.read_bytes()) if path.is_file() else {"state": "unfinished"}
         if status.get("state") not in get_args(State):
-            raise DamagedError(path, "it names no state")
+            raise DamagedError(path, "it has no valid state")
         return status
 
     def has_ended(self, n_epochs: int = 0) -> bool:
@@ -124,8 +113,8 @@ class RunFolder:
     def refuse_population(self) -> None:
         if (count := self.n_senders) > 1:
             raise InputError(
-                f"{self.path} holds {count} senders, each with a language of its own: name one's "
-                f"file, such as {self.path / self.sender_file(0)}"
+                f"{self.path} holds {count} senders, each with its own language: give the file "
+                f"of one, such as {self.path / self.sender_file(0)}"
             )
 
     def language_file(self, name: str = LANGUAGE) -> Path:
@@ -134,10 +123,8 @@ class RunFolder:
         if name in (LANGUAGE, HELD_OUT):
             self.refuse_population()
         if state != "finished":
-            stale = (
-                f"only the {LANGUAGE} of an earlier epoch" if path.exists() else f"no {LANGUAGE}"
-            )
-            raise InputError(f"{self.path} has {stale}: the run is {state}")
+            left = f"only the {LANGUAGE} of an earlier epoch" if path.exists() else f"no {LANGUAGE}"
+            raise InputError(f"{self.path} has {left}: the run is {state}")
         self._check_length(LANGUAGE, HELD_OUT, name)
         return path
 
@@ -192,21 +179,15 @@ class RunFolder:
 
     # Writing
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self) -> AbstractContextManager[object]:
         """Be the folder's only writer. The system frees the lock of a process that is killed."""
         from filelock import FileLock, Timeout  # It loads asyncio, which --help needn't wait for.
 
         self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / LOCK)
         try:
-            lock.acquire(blocking=False)
+            return FileLock(self.path / ".lock").acquire(blocking=False)
         except Timeout:
             raise InputError(f"{self.path} is being written by another process") from None
-        try:
-            yield
-        finally:
-            lock.release()
 
     def check_same(
         self,
@@ -247,9 +228,8 @@ class RunFolder:
 
     def has_progress(self) -> bool:
         """Whether the folder has a checkpoint or a result, which new training would add to."""
-        return (self.path / CHECKPOINT).is_file() or (
-            self.has_ended() and self.status()["state"] == "finished"
-        )
+        has_result = self.has_ended() and self.status()["state"] == "finished"
+        return has_result or (self.path / CHECKPOINT).is_file()
 
     def start(self, config: Config, epoch: int = 0) -> list[Record]:
         """Begin a run, or go on with it after `epoch`. Returns the log's lines up to there."""
@@ -272,7 +252,7 @@ class RunFolder:
 
     def _rewind(self, name: str, epoch: float) -> list[Record]:
         kept = [x for x in self.lines(name) if x.get("epoch", epoch + 1) <= epoch] if epoch else []
-        write_json_lines(self.path / name, kept)
+        write_bytes(self.path / name, "".join(f"{strict_json(x)}\n" for x in kept).encode())
         return kept
 
     def append(self, record: Record) -> None:
@@ -334,31 +314,23 @@ class RunFolder:
         A status follows from the checkpoint. Any other file needs training from the start, which
         gives the same numbers.
         """
-        if damage.path.name == STATUS:
-            names, outcome = [STATUS], "It is rebuilt"
-        else:
-            # The status goes last, so that a repair that is killed is done again.
-            names = [
-                CHECKPOINT,
-                TRANSMISSION,
-                SAMPLES,
-                HISTORY,
-                POPULATION,
-                *self._counted(),
-                STATUS,
-            ]
-            names += [CONFIG] * (damage.path.name == CONFIG)
+        names, outcome = [], "It is rebuilt"
+        if damage.path.name != STATUS:
+            names = [CHECKPOINT, TRANSMISSION, SAMPLES, HISTORY, POPULATION, *self._counted()]
             outcome = "The run trains again from the start"
         places = (self.path / f"damaged_{number}" for number in itertools.count(1))
         aside = next(place for place in places if not place.exists())
         aside.mkdir()
-        for name in names:
+        # The status goes after the results, so that a repair that is killed is done again.
+        for name in (*names, STATUS, damage.path.name):
             if (self.path / name).exists():
                 (self.path / name).rename(aside / name)
-        print(f"warning: {damage}. {outcome}. The old files are in {aside}", file=sys.stderr)
+        say(f"warning: {damage}. {outcome}. The old files are in {aside}")
 
     def _counted(self) -> list[str]:
-        return [*COUNTED, *sorted(path.name for path in self.path.glob("*_sender_*.csv"))]
+        """A finished run's status has the number of lines of these files, to show if one is cut."""
+        senders = sorted(path.name for path in self.path.glob("*_sender_*.csv"))
+        return [METRICS, LANGUAGE, HELD_OUT, *senders]
 
     def _check_length(self, *names: str) -> None:
         for name, written in self.status().get("lines", {}).items():

@@ -1,9 +1,8 @@
 """Writing files so that a crash or a full disk leaves the old content whole."""
 
 import json
-import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -37,10 +36,6 @@ def _errors_naming(path: Path) -> Iterator[None]:
         raise
 
 
-def write_json_lines(path: Path, records: Iterable[Any]) -> None:
-    write_bytes(path, "".join(f"{strict_json(record)}\n" for record in records).encode())
-
-
 def append_line(path: Path, line: str) -> None:
     with _errors_naming(path), path.open("ab") as file:
         file.write(f"{line}\n".encode())
@@ -59,12 +54,4 @@ def write_json(path: Path, value: Any) -> None:
 
 def strict_json(value: Any, indent: int | None = None) -> str:
     """JSON in which NaN and the infinities are null."""
-    return json.dumps(_nan_to_none(value), indent=indent, allow_nan=False)
-
-
-def _nan_to_none(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _nan_to_none(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_nan_to_none(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    return json.dumps(json.loads(json.dumps(value), parse_constant=lambda _: None), indent=indent)

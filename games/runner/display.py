@@ -1,23 +1,18 @@
 """What a person sees before and after training, on stderr."""
 
-import sys
 from collections.abc import Sequence
 
 import numpy as np
 from rich.console import Console
 from rich.table import Table
 
-from compolab.errors import print_notes
+from compolab.errors import print_notes, say
 from compolab.files.runs import RunFolder
 from compolab.language import Language
 from games.runner.run import Run
 
 WIDEST_GRID = 6
 LONGEST_LIST = 16
-
-
-def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
 
 
 def announce(stack: Sequence[Run], start_epoch: int) -> None:
@@ -57,7 +52,7 @@ def announce(stack: Sequence[Run], start_epoch: int) -> None:
 def show_result(folder: RunFolder) -> None:
     config, line = folder.config(), folder.lines()[-1]
     if missing := [name for name in config["headline"] if name not in line]:
-        say(f"warning: the game's headline names {missing[0]}, which it doesn't log")
+        say(f"warning: {missing[0]} is in the game's headline, but the game doesn't log it")
     line = {name: line[name] for name in config["headline"] if name in line} | line
     hidden = ("mode", "epoch", "updates", "dataset", *(x for x in line if "_sender_" in x))
     scores = [(name, _shown(value)) for name, value in line.items() if name not in hidden]

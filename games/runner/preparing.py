@@ -41,21 +41,14 @@ def plan(spec: GameDefinition, params: Sequence[str], kept: Defaults, elsewhere:
     with refusing_excess():
         run = prepare(spec, params, kept, elsewhere)
         stacking = stacking_of(run)
-    preset = run.options.preset if "preset" in run.given else None
+    preset, options = run.options.preset if "preset" in run.given else None, run.stored_options()
     then, today = (_defaults(spec.options, preset, each) for each in (kept, None))
-    names = [name for name in then if json.dumps(then[name]) != json.dumps(today[name])]
-    options = run.stored_options()
-    names = [name for name in names if options[name] != today[name]]
-    return Plan(
-        stacking.key,
-        stacking.size,
-        run.member,
-        options=options,
-        defaults=then,
-        outdated=["preset"] if "preset" in names else [x for x in names if x not in run.given],
-        inputs=run.inputs(),
-        warnings=[*run.warnings, *stacking.notes],
-    )
+    changed = [x for x in then if json.dumps(then[x]) != json.dumps(today[x])]
+    old = [x for x in changed if options[x] != today[x] and x not in run.given]
+    warnings = [*run.warnings, *stacking.notes]
+    if names := "preset" if "preset" in old else ", ".join(old):
+        warnings.append(f"this sweep keeps the defaults it began with, for {names}")
+    return Plan(stacking.key, stacking.size, run.member, options, then, run.inputs(), warnings)
 
 
 def prepare(
@@ -85,7 +78,7 @@ def prepare(
     run = replace(open_run(spec, options, plugins, folder, elsewhere), given=tuple(sorted(given)))
     for flag, path in run.folders.items():
         if any(part.is_file() for part in (path, *path.parents)):
-            raise InputError(f"{flag} {path} is a file, or lies in one: name a folder")
+            raise InputError(f"{flag} {path} is a file, or is inside one: give a folder")
     if options.is_population:
         check_game(run)
     split = run.data.split(run.options, options.random_seed or 0)  # Refuses an empty part.
@@ -121,8 +114,8 @@ def open_run(
     periods += [options.receiver_updates] * (options.generation_updates > 0)
     if uneven := [period for period in periods if period % options.update_freq]:
         raise InputError(
-            f"--update_freq must divide each epoch, reset and generation, and one has {uneven[0]} "
-            "batches"
+            f"--update_freq must divide the batches in an epoch, a reset and a generation, but "
+            f"one of those has {uneven[0]}"
         )
     max_len = options.max_len or len(data.world.attributes)
     options = replace(options, max_len=max_len, updates_per_epoch=updates)
@@ -146,11 +139,11 @@ def open_run(
 
 def _defaults(options: type[Options], preset: str | None, kept: Defaults) -> dict[str, Any]:
     """A preset's values, or those that a sweep has `kept` for that preset."""
-    kept = kept if kept and preset in (None, kept.get("preset", preset)) else {}
-    values = options.defaults(preset or kept.get("preset"))
-    if "lr" in kept:  # A sweep of format 1 kept only the preset's name, and the others all values.
-        values = {field.name: field.default for field in fields(options)}
-    return values | {name: value for name, value in kept.items() if name in values}
+    if not kept or preset not in (None, kept.get("preset", preset)):
+        return options.defaults(preset)
+    if kept.keys() == {"preset"}:  # The sweep knows only its name, as after losing sweep.json.
+        return options.defaults(kept["preset"])
+    return {field.name: kept.get(field.name, field.default) for field in fields(options)}
 
 
 def _choose_folder(game: str, values: dict[str, Any]) -> Path:

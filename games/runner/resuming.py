@@ -62,9 +62,8 @@ def check(run: Run, elsewhere: bool = False) -> None:
     """Refuse to put `run` in a folder that holds anything else."""
     folder, options, new = run.folder, run.options, run.config()
     ignored = [*options.with_role("incidental"), *options.RESOLVED]
-    if folder.started and new["options"].get("features") == list(
-        folder.config().get("attributes", ())
-    ):
+    old = folder.config() if folder.started else {}
+    if new["options"].get("features") == list(old.get("attributes", ())):
         ignored.append("features")  # The flag names the attributes that the run has.
     folder.check_same(
         new,
@@ -72,9 +71,8 @@ def check(run: Run, elsewhere: bool = False) -> None:
         ignore=ignored,
         accept_changes=options.accept_changes,
     )
-    if not (folder.started and (checkpoint := folder.path / runs.CHECKPOINT).is_file()):
+    if not (old and (checkpoint := folder.path / runs.CHECKPOINT).is_file()):
         return
-    old = folder.config()
     for label, key in (("--kernel", "kernel"), ("device", "device")):
         was, now = old["execution"][key], new["execution"][key]
         if was != now and not (run.ended or elsewhere):
@@ -118,8 +116,8 @@ def starting_point(run: Run) -> checkpoints.Checkpoint | None:
         )
     sizes = [run.options.senders, run.options.receivers] if run.options.is_population else None
     if (stored := checkpoint.get("population")) != sizes:
-        held = "--senders {} --receivers {}".format(*stored) if stored else "a lone pair"
-        raise InputError(f"--load_from_checkpoint holds {held}: give its flags for populations")
+        held = "--senders {} --receivers {}".format(*stored or (1, 1))
+        raise InputError(f"--load_from_checkpoint has {held}: give the same population's flags")
     if checkpoint["optimizer_kind"] != run.structure.optimizer:
         raise InputError(f"--load_from_checkpoint needs --optimizer {checkpoint['optimizer_kind']}")
     return checkpoint

@@ -71,7 +71,9 @@ class Sweeps:
 @pytest.fixture
 def sweep(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent / "fakes"), prepend=os.pathsep)
+    fakes = str(Path(__file__).parent / "fakes")
+    monkeypatch.syspath_prepend(fakes)
+    monkeypatch.setenv("PYTHONPATH", fakes, prepend=os.pathsep)
     sweeps = Sweeps(capsys)
     yield sweeps
     for process in sweeps.started:

@@ -7,9 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from compolab.experiments.sweep import plain_game
-from compolab.experiments.sweep.game import SweptGame
-from compolab.experiments.sweep.manifest import SweepRun
+from compolab.experiments.sweep.plain_game import PlainGame
+from compolab.experiments.sweep.run import SweepRun
 from compolab.files.runs import RunFolder
 
 pytestmark = pytest.mark.slow
@@ -19,16 +18,17 @@ ZOO_GAME = "egg.zoo.simple_autoenc.train"
 
 @pytest.fixture
 def in_process(egg, sweep, monkeypatch):
-    """Calls `plain_game.plan` or `plain_game.train` as a worker does."""
-    import_module(ZOO_GAME)
+    """Plans or trains a run as a worker does."""
 
-    def call(function, **options):
+    def call(task, **options):
+        game, run = (
+            PlainGame(ZOO_GAME, {}),
+            SweepRun(Path("cell/seed_0"), options | {"no_cuda": True}, 0),
+        )
         with monkeypatch.context() as patch:
             patch.setattr(sys, "argv", [])
-            patch.setattr(sys, "stdout", plain_game.JsonLines(sys.stdout))
-            function(
-                SweptGame(ZOO_GAME), SweepRun(Path("cell/seed_0"), options | {"no_cuda": True}, 0)
-            )
+            patch.setattr(sys, "stdout", sys.stdout)  # So that it is put back.
+            game.plan(run) if task == "plan" else game.train([run])
 
     return call
 
@@ -44,22 +44,22 @@ def test_an_egg_game_gives_the_numbers_it_gives_alone(egg, sweep, capsys):
 
 
 def test_an_egg_game_is_checked_up_to_its_first_update(in_process):
-    in_process(plain_game.plan, batches_per_epoch=10**9, checkpoint_dir="saved")
+    in_process("plan", batches_per_epoch=10**9, checkpoint_dir="saved")
     assert not list(Path().iterdir())
     with pytest.raises(ValueError, match="banana"):
-        in_process(plain_game.plan, sender_cell="banana")
+        in_process("plan", sender_cell="banana")
 
 
 def test_a_preemptable_egg_game_goes_on_from_its_checkpoint(in_process, monkeypatch):
     monkeypatch.setenv("SLURM_JOB_ID", "1")  # EGG keeps checkpoints by job.
     options = {"preemptable": True, "checkpoint_dir": "saved", "checkpoint_freq": 2}
-    in_process(plain_game.train, n_epochs=3, batches_per_epoch=2, **options)
+    in_process("train", n_epochs=3, batches_per_epoch=2, **options)
     folder = RunFolder(Path("cell/seed_0"))
     marked = [line | {"earlier": True} for line in folder.lines()]
     (folder.path / "metrics.jsonl").write_text("".join(f"{json.dumps(x)}\n" for x in marked))
     Path("saved/cell/seed_0/1_0/final.tar").unlink()  # As if stopped after epoch 3.
 
-    in_process(plain_game.train, n_epochs=4, batches_per_epoch=2, **options)
+    in_process("train", n_epochs=4, batches_per_epoch=2, **options)
     logged = [(line["epoch"], "earlier" in line) for line in folder.lines()]
     assert logged == [(1, True), (2, True), (3, False), (4, False)]
 

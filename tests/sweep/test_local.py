@@ -5,8 +5,8 @@ import psutil
 import pytest
 
 from compolab.experiments.sweep.launch import Execution, run_sweep
-from compolab.experiments.sweep.manifest import SweepRun
-from compolab.experiments.sweep.progress import SweepProgress
+from compolab.experiments.sweep.progress import follow
+from compolab.experiments.sweep.run import SweepRun
 
 pytestmark = pytest.mark.slow
 
@@ -222,8 +222,11 @@ def test_time_left_counts_only_this_sweeps_progress(tmp_path, monkeypatch, capsy
     (tmp_path / "metrics.jsonl").write_text('{"epoch": 4}\n')
     stack = [SweepRun(tmp_path, {"n_epochs": 10}, 0)]
     monkeypatch.setattr("time.monotonic", lambda: 0)
-    progress = SweepProgress([stack])
-    (tmp_path / "metrics.jsonl").write_text('{"epoch": 4}\n{"epoch": 6}\n{"epo')
-    monkeypatch.setattr("time.monotonic", lambda: 90)
-    progress([stack], [])
+
+    def updates():
+        (tmp_path / "metrics.jsonl").write_text('{"epoch": 4}\n{"epoch": 6}\n{"epo')
+        monkeypatch.setattr("time.monotonic", lambda: 90)
+        yield [stack], []
+
+    follow(updates(), [stack])
     assert capsys.readouterr().err == " 60% 0/1 runs, 0:03:00 left\n"

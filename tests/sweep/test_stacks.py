@@ -3,8 +3,8 @@ from dataclasses import replace
 
 import pytest
 
-from compolab.experiments.sweep.manifest import SweepRun
 from compolab.experiments.sweep.plan import Plan
+from compolab.experiments.sweep.run import SweepRun
 from compolab.experiments.sweep.stacks import make_stacks
 
 

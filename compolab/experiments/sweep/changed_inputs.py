@@ -1,75 +1,64 @@
 """Refusing to add runs to a sweep whose data, input files or source code have changed."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 
 from compolab.errors import InputError
-from compolab.experiments.sweep.plan import Plan
+from compolab.experiments.sweep.manifest import Manifest
+from compolab.experiments.sweep.planning import Planner
 from compolab.experiments.sweep.run import SweepRun
-from compolab.files.identity import Accepted, Config, changed_inputs
+from compolab.files.identity import Accepted, changed_inputs
 from compolab.files.records import DATA, SOURCE, input_name
 
-Comparison = tuple[str, str, str | None]
-"""An input's name, its stored digest, and its digest now, if that is known."""
+
+def check_inputs(
+    earlier: Manifest, planned: Sequence[SweepRun], planner: Planner, accept_changes: bool
+) -> tuple[Accepted, list[str]]:
+    """Return the changes that the user has accepted so far, and warnings."""
+    accepted, changed, unknown = dict(earlier.accepted), set(), set()
+    for name, was, now in _digests(earlier.runs, planned, planner):
+        if now is None:
+            unknown.add(f"can't check whether {name} has changed since the sweep began")
+        elif changed_inputs({name: was}, {name: now}, earlier.accepted):
+            changed.add(name)
+            accepted[name] = list(dict.fromkeys([*accepted.get(name, []), was, now]))
+    if changed and not accept_changes:
+        raise InputError(
+            f"{' and '.join(sorted(changed))} changed since this sweep began: undo that, choose "
+            "another --out_dir, or add --accept_changes if it changes no result"
+        )
+    return accepted, sorted(unknown)
 
 
-def stored_configs(runs: Sequence[SweepRun]) -> dict[Path, Config]:
-    """The configs of the runs that have a result or a checkpoint."""
-    configs: dict[Path, Config] = {}
-    for run in runs:
-        with suppress(InputError):  # A damaged run trains again.
-            if run.on_disk.has_progress():
-                configs[run.folder] = run.on_disk.config()
-    return configs
-
-
-def compare_inputs(
-    earlier: Sequence[SweepRun],
-    configs: Mapping[Path, Config],
-    planned: Sequence[SweepRun],
-    plan_again: Callable[[SweepRun], Plan | None],
-) -> Iterator[Comparison]:
-    """Today's digests come from the `planned` runs, and from one earlier run of each kind."""
-    kinds: dict[object, SweepRun] = {}
-    for run in earlier:
-        if inputs := configs.get(run.folder, {}).get("inputs"):
-            paths = frozenset(value for value in run.options.values() if isinstance(value, str))
-            kinds.setdefault((frozenset(inputs.items()), paths), run)
-    again = [(run, plan_again(run) or Plan()) for run in kinds.values()]
-    files = {
-        input_name(key, plan.options | run.options): digest
-        for run, plan in (*again, *((run, run.plan) for run in planned))
-        for key, digest in plan.inputs.items()
+def _digests(
+    earlier: Sequence[SweepRun], planned: Sequence[SweepRun], planner: Planner
+) -> Iterator[tuple[str, str, str | None]]:
+    """Each input's name, its stored digest, and today's digest if that can be found."""
+    today = {
+        input_name(key, run.plan.options | run.options): digest
+        for run in planned
+        for key, digest in run.plan.inputs.items()
     }
-    digests = {*files.values(), *(plan.inputs.get(DATA) for _, plan in again)}
-    for run, plan in again:
-        config = configs[run.folder]
+    growing = {run.folder.parent for run in planned}
+    seen: set[object] = set()
+    for run in earlier:
+        if not (config := run.stored_config()):
+            continue
+        if "inputs" not in config:  # Format 1. The game compares one old run's meanings per cell.
+            if run.folder.parent in growing and planner.has_spec and planner.may_load(run):
+                planner.plan([run])
+                growing.remove(run.folder.parent)
+            continue
+        paths = frozenset(value for value in run.options.values() if isinstance(value, str))
+        if (kind := (frozenset(config["inputs"].items()), paths)) in seen:
+            continue
+        seen.add(kind)
+        again = planner.try_plan(run.options, run.seed) if planner.may_load(run) else None
+        inputs = again.inputs if again else {}
         for key, was in config["inputs"].items():
             name = input_name(key, config["options"] | run.options)
-            # A GameSpec's data depends on the run's other options too.
-            if key == SOURCE or (key == DATA and "execution" in config):
-                yield name, was, plan.inputs.get(key, was if was in digests else None)
-            elif name in files:
-                yield name, was, files[name]
-
-
-def accept_or_refuse(
-    comparisons: Sequence[Comparison], accepted: Accepted, accept_changes: bool
-) -> Accepted:
-    """Refuse by name what has changed, or else return `accepted` with those changes added."""
-    changes = [
-        (name, was, now)
-        for name, was, now in comparisons
-        if now and changed_inputs({name: was}, {name: now}, accepted)
-    ]
-    if changes and not accept_changes:
-        names = " and ".join(dict.fromkeys(name for name, _, _ in changes))
-        raise InputError(
-            f"{names} changed since this sweep began: undo that, choose another --out_dir, or "
-            "add --accept_changes if it changes no result"
-        )
-    accepted = dict(accepted)
-    for name, was, now in changes:
-        accepted[name] = list(dict.fromkeys([*accepted.get(name, []), was, now]))
-    return accepted
+            # A GameSpec's data depends on the run's other options too, so its name is not enough.
+            if key == SOURCE or (key == DATA and planner.has_spec):
+                is_unchanged = was in (*today.values(), *inputs.values())
+                yield name, was, inputs.get(key, was if is_unchanged else None)
+            else:
+                yield name, was, inputs.get(key, today.get(name, was))

@@ -17,30 +17,27 @@ def place_runs(
     """The runs of `cells` × `seeds`. A single value of `n_epochs` extends the earlier runs."""
     check_size(len(cells) * len(seeds))
     lengths_asked = Counter(_family(cell) for cell in cells)
-    relatives = defaultdict(list)
+    families = defaultdict(list)
     for run in earlier:
-        relatives[_family(run.options)].append(run)
-    homes = {cell_key(run.options): run.folder.parent for run in earlier}
-    swept = _swept([*cells, *(run.options for run in earlier)])
-    taken = {path.name.casefold() for path in (*directory.glob("*"), *homes.values())}
+        families[_family(run.options)].append(run)
+    every_cell = [*cells, *(run.options for run in earlier)]
+    names = {name for cell in every_cell for name in cell}
+    swept = {name for name in names if len({str(cell.get(name)) for cell in every_cell}) > 1}
+    folders = (*directory.glob("*"), *(run.folder.parent for run in earlier))
+    taken = {folder.name.casefold() for folder in folders}
 
     runs = []
     for cell in cells:
-        family = relatives[_family(cell)]
-        known = {run.seed: run for run in family if cell_key(run.options) == cell_key(cell)}
-        home = homes.get(cell_key(cell))
-        family_homes = {run.folder.parent for run in family}
-        if lengths_asked[_family(cell)] == len(family_homes) == 1:
-            known, home = {run.seed: run for run in family}, family_homes.pop()
-        elif home and any(run.folder.parent == home and run.seed not in known for run in family):
-            home = None  # Some of its seeds have another length, and those folders are in use.
-        if home is None and not known.keys() >= set(seeds):
-            home = directory / _new_name(cell, swept, taken)
-        for seed in seeds:
-            if seed in known:
-                runs.append(_with_options(known[seed], cell))
-            elif home:
-                runs.append(SweepRun(home / f"seed_{seed}", cell, seed))
+        family = families[_family(cell)]
+        extends = lengths_asked[_family(cell)] == len({run.folder.parent for run in family}) == 1
+        known = {r.seed: r for r in family if extends or cell_key(r.options) == cell_key(cell)}
+        runs += [_with_options(known[seed], cell) for seed in seeds if seed in known]
+        if new_seeds := [seed for seed in seeds if seed not in known]:
+            # A folder that also holds runs of another length may have these seeds' names in use.
+            homes = {run.folder.parent for run in known.values()}
+            homes -= {run.folder.parent for run in family if known.get(run.seed) is not run}
+            home = max(homes) if homes else directory / _new_name(cell, swept, taken)
+            runs += [SweepRun(home / f"seed_{seed}", cell, seed) for seed in new_seeds]
     return runs
 
 
@@ -63,11 +60,6 @@ def _with_options(run: SweepRun, cell: Values) -> SweepRun:
 def _family(cell: Values) -> frozenset[str]:
     """Equal for cells that differ only in `n_epochs`."""
     return cell_key(cell | {"n_epochs": False})
-
-
-def _swept(cells: Sequence[Values]) -> set[str]:
-    names = {name for cell in cells for name in cell}
-    return {name for name in names if len({str(cell.get(name)) for cell in cells}) > 1}
 
 
 def _new_name(cell: Values, swept: set[str], taken: set[str]) -> str:

@@ -13,6 +13,7 @@ from compolab.errors import InputError
 
 Value = bool | int | float | str
 Values = dict[str, Value]
+"""A cell: one value for each option."""
 Grid = dict[str, list[Value]]
 
 MAX_RUNS = 100_000
@@ -21,6 +22,15 @@ MAX_FILE_BYTES = 1_000_000
 # Text with a leading zero, such as 007, is a name and stays as it is.
 _NUMBER = re.compile(r"[-+]?((0|[1-9]\d{0,30})(\.\d*)?|\.\d+)([eE][-+]?\d{1,2})?")
 _SEEDS = re.compile(r"(\d{1,10})(?:-(\d{1,10}))?")
+
+
+def cells_and_seeds(
+    flags: Grid, seeds: object, file: Path | None
+) -> tuple[list[Values], list[int]]:
+    """`flags` and `seeds` override those of the grid file."""
+    flags, chosen = _with_seeds(flags, seeds)
+    from_file, file_seeds = read_grid(file) if file else ({}, None)
+    return expand(from_file | flags), chosen or file_seeds or [0]
 
 
 def parse_flags(words: Sequence[str]) -> Grid:
@@ -42,24 +52,52 @@ def parse_flags(words: Sequence[str]) -> Grid:
     return {name: values or [True] for name, values in grid.items()}
 
 
-def as_grid(table: Mapping[str, object]) -> Grid:
-    """From options that each have a value or a list of values."""
-    return {name: _values(name, values) for name, values in table.items()}
+def parse_value(text: str) -> Value:
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    if _NUMBER.fullmatch(text):
+        return int(text) if text.lstrip("+-").isdigit() else canonical(text, float(text))
+    return text
+
+
+def parse_seeds(given: object) -> list[int]:
+    """A single number is a count. Anything else lists seeds and ranges of seeds.
+
+    >>> parse_seeds("3"), parse_seeds("100-102"), parse_seeds("7,1-2"), parse_seeds([7])
+    ([0, 1, 2], [100, 101, 102], [7, 1, 2], [7])
+    """
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        text = " ".join(map(str, given))
+    elif re.fullmatch(r"\d{1,10}", text := str(given).strip()):
+        text = f"0-{int(text) - 1}" if int(text) else ""
+    seeds: list[int] = []
+    for item in text.replace(",", " ").split():
+        match = _SEEDS.fullmatch(item)
+        if not (match and (span := range(int(match[1]), int(match[2] or match[1]) + 1))):
+            raise InputError(f"--seeds takes 20, 100-119 or 1,5,7, not {item!r}")
+        check_size(len(seeds) + len(span))
+        seeds += span
+    if not seeds:
+        raise InputError("--seeds gives no seed: one number is a count, so write 0-0 for seed 0")
+    return list(dict.fromkeys(seeds))
 
 
 def read_grid(path: Path) -> tuple[Grid, list[int] | None]:
-    """The options of a TOML file or one of EGG's JSON grids, and its `seeds` if it has them."""
+    """The options and seeds in a TOML file, or in one of EGG's JSON grids."""
     try:
-        table = _read_table(path)
+        if path.suffix.lower() not in (".toml", ".json"):
+            raise InputError("a grid's name must end in .toml or .json")
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"a grid may have up to {MAX_FILE_BYTES:,} bytes")
+        text = path.read_text(encoding="utf-8-sig")
+        if path.suffix.lower() == ".toml":
+            table = _without_repeats(tomllib.loads(text).items())
+        else:
+            table = json.loads(text, object_pairs_hook=_without_repeats)
+        if not isinstance(table, dict) or not table:
+            raise InputError("expected options, each with a value or a list of values")
         seeds = table.pop("seeds", None)
-        grid = as_grid(table)
-        if seeds is None:
-            return grid, None
-        if "random_seed" in grid:
-            raise InputError("give seeds or random_seed, not both")
-        if isinstance(seeds, list):
-            return grid, listed_seeds(_values("seeds", seeds))
-        return grid, parse_seeds(str(seeds))
+        return _with_seeds(as_grid(table), seeds)
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text: save it as UTF-8") from None
     except OSError as error:
@@ -68,46 +106,18 @@ def read_grid(path: Path) -> tuple[Grid, list[int] | None]:
         raise InputError(f"{path}: {error}") from None
 
 
-def with_file(flags: Grid, file: Path | None, seeds: list[int] | None) -> tuple[Grid, list[int]]:
-    """Flags and seeds override the file's. EGG's `random_seed` is another way to list seeds."""
-    if seeds and "random_seed" in flags:
-        raise InputError("give --seeds or --random_seed, not both")
-    from_file, file_seeds = read_grid(file) if file else ({}, None)
-    grid = from_file | flags
-    if listed := grid.pop("random_seed", None):
-        file_seeds = listed_seeds(listed)
-    return grid, seeds or file_seeds or [0]
-
-
-def parse_seeds(text: str) -> list[int]:
-    """A count, or else seeds and ranges of them.
-
-    >>> parse_seeds("3"), parse_seeds("100-102"), parse_seeds("7,1-2"), parse_seeds("7,")
-    ([0, 1, 2], [100, 101, 102], [7, 1, 2], [7])
-    """
-    if (count := _SEEDS.fullmatch(text.strip())) and not count[2]:
-        return listed_seeds([f"0-{int(text) - 1}" if int(text) else ""])
-    return listed_seeds([text])
-
-
-def listed_seeds(items: Sequence[object]) -> list[int]:
-    """Seeds and ranges of them. A single number is a seed here, not a count."""
-    seeds: list[int] = []
-    for item in " ".join(map(str, items)).replace(",", " ").split():
-        if not (match := _SEEDS.fullmatch(item)):
-            raise InputError(f"--seeds takes 20, 100-119 or 1,5,7, not {item!r}")
-        span = range(int(match[1]), int(match[2] or match[1]) + 1)
-        if not span:
-            raise InputError(f"--seeds {item} runs backwards: put the smaller seed first")
-        check_size(len(seeds) + len(span))
-        seeds += span
-    if not seeds:
-        raise InputError("--seeds gives no seed: one number is a count, so seed 0 is 0-0")
-    return list(dict.fromkeys(seeds))
+def as_grid(table: Mapping[str, object]) -> Grid:
+    """Each option in `table` has a value or a list of values."""
+    grid = {}
+    for name, given in table.items():
+        if not (values := given if isinstance(given, list) else [given]):
+            raise InputError(f"{name} has no values")
+        grid[name] = [canonical(name, value) for value in values]
+    return grid
 
 
 def expand(grid: Grid) -> list[Values]:
-    """Every combination of values, the last option changing fastest."""
+    """Every combination of values. The last option changes fastest."""
     check_size(math.prod(map(len, grid.values())))
     return [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
 
@@ -115,12 +125,9 @@ def expand(grid: Grid) -> list[Values]:
 def distinct_cells(cells: Iterable[Mapping[str, object]]) -> list[Values]:
     distinct: dict[frozenset[str], Values] = {}
     for given in cells:
+        if reserved := given.keys() & {"random_seed", "out_dir", "help"}:
+            raise InputError(f"--{min(reserved)} can't be swept: see compolab sweep --help")
         cell = {name: canonical(name, value) for name, value in given.items()}
-        for name, flag in (("random_seed", "--seeds"), ("out_dir", "--out_dir")):
-            if name in cell:
-                raise InputError(f"the sweep sets each run's {name}: give the sweep {flag}")
-        if "help" in cell:  # The game would print it and exit.
-            raise InputError("--help is not an option to sweep: run compolab sweep GAME --help")
         distinct.setdefault(cell_key(cell), cell)
     return list(distinct.values())
 
@@ -130,19 +137,8 @@ def cell_key(cell: Values) -> frozenset[str]:
     return frozenset(as_flags(cell))
 
 
-def plugins_of(cell: Mapping[str, Any]) -> dict[str, Any]:
-    """The options that choose a channel, loss or metric."""
+def plugins_of(cell: Values) -> Values:
     return {name: cell[name] for name in ("channel", "loss", "metric") if name in cell}
-
-
-def check_count(flag: str, count: object, least: int = 1) -> None:
-    if count is not None and not (isinstance(count, int) and count >= least):
-        raise InputError(f"--{flag} must be a whole number from {least}, not {count!r}")
-
-
-def check_size(n_runs: int) -> None:
-    if n_runs > MAX_RUNS:
-        raise InputError(f"a sweep takes up to {MAX_RUNS:,} runs: give fewer values or --seeds")
 
 
 def canonical(name: str, value: object) -> Value:
@@ -168,12 +164,24 @@ def as_flags(options: Mapping[str, Value]) -> list[str]:
     ]
 
 
-def parse_value(text: str) -> Value:
-    if text.lower() in ("true", "false"):
-        return text.lower() == "true"
-    if _NUMBER.fullmatch(text):
-        return int(text) if text.lstrip("+-").isdigit() else canonical(text, float(text))
-    return text
+def check_count(flag: str, count: object, least: int = 1) -> None:
+    if count is not None and not (isinstance(count, int) and count >= least):
+        raise InputError(f"--{flag} must be a whole number from {least}, not {count!r}")
+
+
+def check_size(n_runs: int) -> None:
+    if n_runs > MAX_RUNS:
+        raise InputError(f"a sweep takes up to {MAX_RUNS:,} runs: give fewer values or --seeds")
+
+
+def _with_seeds(grid: Grid, seeds: object) -> tuple[Grid, list[int] | None]:
+    """EGG's `random_seed` is another way to list the seeds."""
+    options = dict(grid)
+    if listed := options.pop("random_seed", None):
+        if seeds is not None:
+            raise InputError("give --seeds or --random_seed, not both")
+        seeds = listed
+    return options, None if seeds is None else parse_seeds(seeds)
 
 
 def _option_name(text: str) -> str:
@@ -182,28 +190,7 @@ def _option_name(text: str) -> str:
     return name
 
 
-def _values(name: str, values: object) -> list[Value]:
-    if values == []:
-        raise InputError(f"{name} has no values")
-    return [canonical(name, value) for value in (values if isinstance(values, list) else [values])]
-
-
-def _read_table(path: Path) -> dict[str, Any]:
-    if path.suffix.lower() not in (".toml", ".json"):
-        raise InputError("a grid's name must end in .toml or .json")
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"a grid may have up to {MAX_FILE_BYTES:,} bytes")
-    text = path.read_text(encoding="utf-8-sig")
-    if path.suffix.lower() == ".toml":
-        table = _named_once(list(tomllib.loads(text).items()))
-    else:
-        table = json.loads(text, object_pairs_hook=_named_once)
-    if not isinstance(table, dict) or not table:
-        raise InputError("expected options, each with a value or a list of values")
-    return table
-
-
-def _named_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _without_repeats(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     table = {}
     for key, value in pairs:
         if (name := _option_name(key)) in table:

@@ -1,25 +1,24 @@
 """The one path from a grid to trained runs: place, check, group, launch, and say how it went."""
 
 import shlex
-import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from compolab.errors import InputError, printable
-from compolab.experiments.sweep import slurm
+from compolab.errors import InputError, say
+from compolab.experiments.sweep import local, progress, slurm
+from compolab.experiments.sweep.changed_inputs import check_inputs
 from compolab.experiments.sweep.folder_names import place_runs
 from compolab.experiments.sweep.game import check_flags, module_name
 from compolab.experiments.sweep.grid import as_flags, check_count, distinct_cells
-from compolab.experiments.sweep.launcher import Launcher, LocalLauncher
 from compolab.experiments.sweep.manifest import Manifest, open_manifest, write_manifest
 from compolab.experiments.sweep.planning import Planner
-from compolab.experiments.sweep.progress import SweepProgress
-from compolab.experiments.sweep.run import LOG, Stack, SweepRun
+from compolab.experiments.sweep.run import LOG, SweepRun
 from compolab.experiments.sweep.slurm_options import Slurm
 from compolab.experiments.sweep.stacks import make_stacks, without_unbegun_stacks
+from compolab.experiments.sweep.worker import Worker, visible_gpus
 from compolab.files.runs import RunFolder
 
 
@@ -51,78 +50,77 @@ def run_sweep(
     check_flags(game, cells)
     earlier, problem = open_manifest(out_dir, game)
     _warn([problem] if problem else [])
-    jobs = _queued_jobs(out_dir, earlier, how)
+    jobs = slurm.queued_jobs(out_dir, earlier.runs)
+    if not how.dry_run:
+        slurm.check_ready(out_dir, how.cluster, jobs)
     queued = {run.folder for stack in jobs.values() for run in stack}
+    # Until a run has begun, there is nothing that the game's old defaults would have to match.
+    defaults = earlier.defaults if queued or any(r.on_disk.started for r in earlier.runs) else {}
 
-    with closing(Planner(earlier, cells, on_cluster=bool(how.cluster))) as planner:
-        if not planner.configs and not queued:
-            planner.forget_defaults()
-        runs = place_runs(out_dir, earlier.runs, planner.adapt_cells(), [*dict.fromkeys(seeds)])
+    with closing(Worker()) as worker:
+        planner = Planner(worker, game, cells, defaults, on_cluster=bool(how.cluster))
+        runs = place_runs(out_dir, earlier.runs, planner.cells, [*dict.fromkeys(seeds)])
         # Stacks follow the stored order of runs, whatever the order of today's flags.
         every_run = {run.folder: run for run in (*earlier.runs, *runs)}
         asked = {run.folder for run in runs} - queued
         missing = _missing([r for r in every_run.values() if r.folder in asked], out_dir, how)
         if how.stack_size not in (None, earlier.stack_size):
             missing = without_unbegun_stacks(missing)
-        missing = planner.check(missing, how.accept_changes)
+        missing = planner.plan(missing)
+        accepted, warnings = check_inputs(earlier, missing, planner, how.accept_changes)
+        for run in missing:
+            run.plan.warnings[:] = dict.fromkeys([*run.plan.warnings, *warnings])
 
-        launcher = _launcher(planner, missing, out_dir, jobs, how)
+        workers = _workers(planner, missing, how)
         number = 1 + max((run.stack or 0 for run in earlier.runs), default=-1)
         size = how.stack_size if planner.has_spec else None
-        stacks = make_stacks(missing, launcher.n_workers, size, number)
-        _say(f"Runs: {len(runs)}, to train: {len(missing)}, stacks: {len(stacks)}")
+        stacks = make_stacks(missing, len(workers), size, number)
+        say(f"Runs: {len(runs)}, to train: {len(missing)}, stacks: {len(stacks)}")
         warned = _warn(warning for run in missing for warning in run.plan.warnings)
         if how.dry_run:
             _list_runs(runs, queued)
             return []
 
         every_run |= {run.folder: run for stack in stacks for run in stack}
+        defaults = defaults | {r.preset: r.plan.defaults for r in missing if r.plan.defaults}
         size = how.stack_size or earlier.stack_size
-        now = Manifest(game, [*every_run.values()], planner.game.defaults, planner.accepted, size)
+        loaded = replace(planner.game, defaults=defaults)
+        if how.cluster:
+            updates = slurm.train(loaded, stacks, out_dir, how.cluster, how.jobs, jobs)
+        else:
+            updates = local.train(loaded, stacks, workers)
         with RunFolder(out_dir).locked():
             if open_manifest(out_dir, game)[0].runs != earlier.runs:
                 raise InputError(f"another sweep has just changed {out_dir}: run this again")
-            write_manifest(out_dir, now)
+            write_manifest(out_dir, Manifest(game, [*every_run.values()], defaults, accepted, size))
+            for run in missing:
+                run.forget_crash()
             if stacks or jobs:
-                with SweepProgress([*stacks, *jobs.values()]) as progress:
-                    launcher.train(planner.game, stacks, progress)
+                progress.follow(updates, [*stacks, *jobs.values()])
     return _summarise(runs, warned)
-
-
-def _queued_jobs(out_dir: Path, earlier: Manifest, how: Execution) -> dict[str, Stack]:
-    if how.cluster and not how.dry_run:
-        slurm.check_available(out_dir)
-    jobs = slurm.queued_jobs(out_dir, earlier.runs)
-    if jobs and not how.cluster and not how.dry_run:
-        raise InputError(
-            f"{out_dir} has jobs in Slurm's queue: add --slurm to follow them, "
-            f"or end them with {slurm.cancel_command(jobs)}"
-        )
-    return jobs
 
 
 def _missing(runs: Sequence[SweepRun], out_dir: Path, how: Execution) -> list[SweepRun]:
     """The runs that have yet to train. Damaged ones are repaired first, except in a dry run."""
-    damaged = {run.folder: run for run in runs if run.damage()}
     if how.dry_run:
-        return [run for run in runs if run.folder not in damaged and not run.has_ended()]
-    for run in damaged.values():
+        return [run for run in runs if not run.damage() and not run.has_ended()]
+    for run in filter(SweepRun.damage, runs):
         with RunFolder(out_dir).locked(), run.on_disk.locked():
             while damage := run.damage():
                 run.on_disk.repair(damage)
     return [run for run in runs if not run.has_ended()]
 
 
-def _launcher(
-    planner: Planner, runs: Stack, out_dir: Path, jobs: dict[str, Stack], how: Execution
-) -> Launcher:
-    n_gpus = 0 if all(run.options.get("no_cuda") for run in runs) else planner.n_gpus
-    if not how.cluster and not n_gpus and planner.has_spec:
-        return LocalLauncher(how.jobs, first_worker=planner.worker)
-    planner.close()  # Its worker sees every GPU, or has a plain game's global state.
-    if how.cluster:
-        return slurm.SlurmLauncher(out_dir, how.cluster, how.jobs, jobs)
-    return LocalLauncher(how.jobs, n_gpus)
+def _workers(planner: Planner, runs: Sequence[SweepRun], how: Execution) -> list[Worker]:
+    """By default there is one for each GPU, or else for each core. On a cluster they only count."""
+    first = planner.worker
+    gpus = [] if all(run.options.get("no_cuda") for run in runs) else first.call(visible_gpus)
+    if gpus or how.cluster or not planner.has_spec:
+        first.close()  # It sees every GPU, isn't needed, or has a plain game's global state.
+    count = how.jobs or (1 if how.cluster else len(gpus) or local.count_cores())
+    if gpus:
+        return [Worker(gpus[slot % len(gpus)]) for slot in range(count)]
+    return [first, *(Worker() for _ in range(count - 1))]
 
 
 def _list_runs(runs: Sequence[SweepRun], queued: Collection[Path]) -> None:
@@ -149,22 +147,18 @@ def _summarise(runs: Sequence[SweepRun], warned: Collection[str]) -> list[SweepR
             by_reason[reason].append(run)
     _warn(warning for warning in warnings if warning not in warned)
     for reason, group in by_reason.items():
-        _say(f"Failed: {reason}")
+        say(f"Failed: {reason}")
         for run in group:
-            _say(f"  {run.folder / LOG}")
+            say(f"  {run.folder / LOG}")
         for line in group[0].on_disk.tail(LOG)[-8:]:
-            _say(f"    | {line[:200]}")
+            say(f"    | {line[:200]}")
     failed = [run for group in by_reason.values() for run in group]
-    _say(f"{len(runs) - len(failed)} of {len(runs)} runs finished")
+    say(f"{len(runs) - len(failed)} of {len(runs)} runs finished")
     return failed
 
 
 def _warn(warnings: Iterable[str]) -> list[str]:
     distinct = list(dict.fromkeys(warnings))
     for warning in distinct:
-        _say(f"warning: {warning}")
+        say(f"warning: {warning}")
     return distinct
-
-
-def _say(text: str) -> None:
-    print(printable(text), file=sys.stderr)

@@ -9,6 +9,7 @@ from typing import Any
 
 from compolab.errors import InputError
 from compolab.experiments.sweep.grid import Values, canonical
+from compolab.experiments.sweep.plan import Defaults
 from compolab.experiments.sweep.run import SweepRun
 from compolab.files.damage import DamagedError
 from compolab.files.identity import Accepted
@@ -25,8 +26,7 @@ class Manifest:
     game: str
     runs: list[SweepRun]
     """Every run ever asked for, in the order asked, started or not."""
-    defaults: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """The game's defaults when the sweep began, by the preset that a cell names, or ""."""
+    defaults: Defaults = field(default_factory=dict)
     accepted: Accepted = field(default_factory=dict)
     stack_size: int | None = None
     """The last --stack_size given."""
@@ -63,12 +63,12 @@ def read_manifest(directory: Path, name: str = MANIFEST) -> Manifest:
 
 def stored_manifest(directory: Path) -> tuple[Manifest | None, str]:
     """sweep.json or else its copy, if there is either, and what was wrong with the first."""
-    problem = ""
-    if (directory / MANIFEST).exists():
-        try:
+    try:
+        if (directory / MANIFEST).exists():
             return read_manifest(directory), ""
-        except DamagedError as error:
-            problem = str(error)
+        problem = ""
+    except DamagedError as error:
+        problem = str(error)
     if (directory / COPY).is_file():
         with suppress(DamagedError):
             copy = read_manifest(directory, COPY)
@@ -94,7 +94,7 @@ def open_manifest(directory: Path, game: str) -> tuple[Manifest, str]:
 
 def _rebuilt(directory: Path) -> Manifest | None:
     game, runs = "", []
-    defaults: dict[str, dict[str, Any]] = {}
+    defaults: Defaults = {}
     for folder in (path.parent for path in directory.glob(f"*/seed_*/{CONFIG}")):
         if seed := re.fullmatch(r"seed_(\d+)", folder.name):
             with suppress(DamagedError):

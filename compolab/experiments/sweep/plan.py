@@ -1,9 +1,12 @@
-"""What a game tells a sweep about a run, before the run trains. Needs no torch."""
+"""What a game tells a sweep about a run, before the run trains."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
 from compolab.stacked.grouping import Member
+
+Defaults = dict[str, dict[str, Any]]
+"""A game's defaults when its sweep began. The key is the preset that a cell names, or ""."""
 
 
 @dataclass(frozen=True)
@@ -16,8 +19,6 @@ class Plan:
     """Every option's value, also where no flag gave it."""
     defaults: dict[str, Any] = field(default_factory=dict)
     """The game's defaults, which the sweep keeps. Those of plugins' flags are not among them."""
-    outdated: list[str] = field(default_factory=list)
-    """The options whose default has changed since the sweep began."""
     inputs: dict[str, str] = field(default_factory=dict)
     """Digests of the run's data, input files and source files."""
     warnings: list[str] = field(default_factory=list)

@@ -1,59 +1,49 @@
 """Showing progress and time left: a bar on a terminal, and plain lines elsewhere."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from contextlib import closing, nullcontext
 from datetime import timedelta
-from typing import Self
 
+from compolab.errors import say
 from compolab.experiments.sweep.run import Stack
+
+Updates = Generator[tuple[list[Stack], list[Stack]], None, None]
+"""What a launcher yields now and then: the stacks in training, and those that have just ended."""
 
 _QUIET_SECONDS = 60
 
 
-class SweepProgress:
-    def __init__(self, stacks: Sequence[Stack]) -> None:
-        from rich.console import Console
-        from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+def follow(updates: Updates, stacks: Sequence[Stack]) -> None:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn
 
-        self._total = sum(map(len, stacks))
-        self._ended = self._failed = 0
-        self._head_start = _runs_trained(stacks)
-        self._start = self._printed = time.monotonic()
-        self._console = Console(
-            stderr=True, markup=False, highlight=False, soft_wrap=True, force_jupyter=False
-        )
-        self._bar = Progress(
-            BarColumn(24), TaskProgressColumn(), TextColumn("{task.description}"),
-            console=self._console,
-        )  # fmt: skip
-        self._task = self._bar.add_task("starting", total=self._total)
-
-    def __enter__(self) -> Self:
-        if self._console.is_terminal:
-            self._bar.start()
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        if self._console.is_terminal:
-            self._bar.stop()
-
-    def __call__(self, training: Sequence[Stack], ended: Sequence[Stack]) -> None:
-        self._ended += sum(map(len, ended))
-        self._failed += sum(run.failure() is not None for stack in ended for run in stack)
-        trained = self._ended + _runs_trained(training)
-        now = time.monotonic()
-        text = f"{self._ended}/{self._total} runs"
-        if self._failed:
-            text += f", {self._failed} failed"
-        if self._ended < self._total and trained > self._head_start:
-            left = (now - self._start) * (self._total - trained) / (trained - self._head_start)
-            text += f", {timedelta(seconds=round(left))} left"
-        self._bar.update(self._task, completed=trained, description=text)
-        if not self._console.is_terminal and (ended or now - self._printed > _QUIET_SECONDS):
-            self._console.print(f"{trained / self._total:4.0%} {text}")
-            self._printed = now
+    console = Console(stderr=True, soft_wrap=True, force_jupyter=False)
+    bar = Progress(BarColumn(24), TaskProgressColumn(), "{task.description}", console=console)
+    total, head_start = sum(map(len, stacks)), _runs_trained(stacks)
+    task = bar.add_task("starting", total=total)
+    n_ended = n_failed = 0
+    start = printed = time.monotonic()
+    with closing(updates), bar if console.is_terminal else nullcontext():
+        for training, ended in updates:
+            n_ended += sum(map(len, ended))
+            n_failed += sum(run.failure() is not None for stack in ended for run in stack)
+            trained, now = n_ended + _runs_trained(training), time.monotonic()
+            text = f"{n_ended}/{total} runs" + (f", {n_failed} failed" if n_failed else "")
+            if n_ended < total and trained > head_start:
+                left = (now - start) * (total - trained) / (trained - head_start)
+                text += f", {timedelta(seconds=round(left))} left"
+            bar.update(task, completed=trained, description=text)
+            if not console.is_terminal and (ended or now - printed > _QUIET_SECONDS):
+                say(f"{trained / total:4.0%} {text}")
+                printed = now
 
 
 def _runs_trained(stacks: Sequence[Stack]) -> float:
     """The runs of a stack train together, so the first one speaks for all."""
-    return sum(len(stack) * stack[0].fraction_trained() for stack in stacks)
+    trained = 0.0
+    for stack in stacks:
+        n_epochs = (stack[0].plan.options | stack[0].options).get("n_epochs")
+        if type(n_epochs) is int and n_epochs:
+            trained += len(stack) * min(stack[0].on_disk.last_epoch() / n_epochs, 1)
+    return trained

@@ -11,7 +11,7 @@ import pandas as pd
 
 import compolab
 from compolab.errors import InputError, SweepError
-from compolab.experiments.sweep import grid as grids
+from compolab.experiments.sweep.grid import as_grid, cells_and_seeds
 from compolab.experiments.sweep.launch import Execution, run_sweep
 from compolab.experiments.sweep.run import LOG
 from compolab.experiments.sweep.slurm_options import Slurm
@@ -40,35 +40,25 @@ def sweep(
 
     Raises:
         InputError: Before anything trains, for a mistake in the arguments.
-        SweepError: At the end, if a run crashed. One whose loss turned NaN is only a failed row.
+        SweepError: At the end, if a run crashed. A NaN loss only gives a failed row.
     """
-    given = grids.as_grid({name: _plain(value) for name, value in options.items()})
-    values, chosen = grids.with_file(given, Path(grid) if grid else None, _seeds(seeds))
+    name = game.__name__ if isinstance(game, ModuleType) else getattr(game, "name", game)
+    if not isinstance(name, str) or name == "__main__":
+        raise InputError("a sweep's workers import the game: put it in a module, and give its name")
+    flags = as_grid({option: _plain(value) for option, value in options.items()})
+    cells, chosen = cells_and_seeds(flags, seeds, Path(grid) if grid else None)
     execution = Execution(jobs, stack_size, False, _cluster(slurm), accept_changes)
-    failed = run_sweep(_name(game), grids.expand(values), chosen, Path(out_dir), execution)
+    failed = run_sweep(name, cells, chosen, Path(out_dir), execution)
     if crashed := [run for run in failed if not run.has_ended()]:
         raise SweepError(
-            f"{len(crashed)} of the runs crashed, and the others are in {out_dir}. The first: "
+            f"{len(crashed)} of the runs crashed. The others are in {out_dir}. The first crash: "
             f"{crashed[0].failure()} (see {crashed[0].folder / LOG})"
         )
     return compolab.load_results(out_dir)
 
 
-def _name(game: Any) -> str:
-    name = game.__name__ if isinstance(game, ModuleType) else getattr(game, "name", game)
-    if not isinstance(name, str) or name == "__main__":
-        raise InputError("a sweep's workers import the game: put it in a module, and give its name")
-    return name
-
-
-def _seeds(seeds: int | str | Iterable[int] | None) -> list[int] | None:
-    if isinstance(seeds, Iterable) and not isinstance(seeds, str):
-        return grids.listed_seeds(list(seeds))
-    return None if seeds is None else grids.parse_seeds(str(seeds))
-
-
 def _plain(value: Any) -> Any:
-    """As a grid file would hold it."""
+    """Turn paths, ranges and NumPy's types into what a grid file could hold."""
     if isinstance(value, PathLike):
         return fspath(value)
     if isinstance(value, np.floating):  # Or float32's 0.1 would become 0.10000000149.

@@ -8,7 +8,9 @@ from typing import Any
 from compolab.errors import InputError
 from compolab.experiments.sweep.plan import Plan
 from compolab.files.damage import DamagedError
-from compolab.files.runs import RunFolder
+from compolab.files.identity import changed_inputs
+from compolab.files.records import input_name
+from compolab.files.runs import Record, RunFolder
 
 LOG = "log.txt"
 
@@ -41,6 +43,18 @@ class SweepRun:
             if name in ("checkpoint_dir", "tensorboard_dir")
         }
 
+    def stored_config(self) -> Record | None:
+        """Its config, if it has a checkpoint or a result that new runs must be comparable to."""
+        with suppress(InputError):  # A damaged run trains again.
+            return self.on_disk.config() if self.on_disk.has_progress() else None
+        return None
+
+    def check_inputs(self, now: dict[str, str]) -> None:
+        """A file may have been edited while the run was waiting for a worker."""
+        if edited := changed_inputs(self.plan.inputs, now):
+            name = input_name(edited[0], self.options)
+            raise InputError(f"{name} changed while the sweep was running: start the sweep again")
+
     def has_ended(self) -> bool:
         """Whether it is as long as the sweep asks, or its loss became NaN."""
         asked = str(self.options.get("n_epochs", 0))
@@ -56,33 +70,24 @@ class SweepRun:
             return str(status.get("reason", "it failed"))
         return None if self.has_ended() else "it did not finish"
 
-    def fraction_trained(self) -> float:
-        if self.has_ended():
-            return 1.0
-        total = (self.plan.options | self.options).get("n_epochs")
-        return min(self.on_disk.last_epoch() / total, 1) if type(total) is int and total else 0
-
     def log(self, text: str) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         with (self.folder / LOG).open("a", encoding="utf-8", errors="backslashreplace") as file:
             print(text, file=file)
 
-    def has_crashed(self) -> bool:
-        return bool(self._status().get("crashed"))
-
     def record_crash(self, reason: str) -> None:
         """Mark the run as failed, unless it has ended or another process is training it."""
-        if not self.has_ended():
+        if not self.has_ended() and not self._status().get("crashed"):  # The first reason stays.
             self.log(f"Failed: {reason}")
             with suppress(InputError), self.on_disk.locked():
                 self.on_disk.fail(self.on_disk.last_epoch(), reason, crashed=True)
 
     def forget_crash(self) -> None:
-        if self.has_crashed():
+        if self._status().get("crashed"):
             with self.on_disk.locked():
                 self.on_disk.set_status("unfinished")
 
-    def _status(self) -> dict[str, Any]:
+    def _status(self) -> Record:
         try:
             return self.on_disk.status()
         except DamagedError as error:  # It must not stop the other runs. The next sweep repairs it.

@@ -1,4 +1,4 @@
-"""The launcher that trains in Slurm job arrays, one stack to a job."""
+"""Training stacks in Slurm job arrays, one stack to a job."""
 
 import getpass
 import hashlib
@@ -9,24 +9,27 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from compolab.errors import InputError
-from compolab.experiments.sweep.game import SweptGame
-from compolab.experiments.sweep.launcher import LocalLauncher, Watcher
+from compolab.errors import InputError, say
+from compolab.experiments.sweep import local
+from compolab.experiments.sweep.game import Game
+from compolab.experiments.sweep.progress import Updates
 from compolab.experiments.sweep.run import Stack, SweepRun
 from compolab.experiments.sweep.slurm_options import Slurm
+from compolab.experiments.sweep.worker import Worker
 from compolab.files.migrations import FORMAT_VERSION, migrate
 from compolab.files.runs import CHECKPOINT
 from compolab.files.writing import write_json
 
 FOLDER = "slurm"
 JOBS = "jobs.json"
+Jobs = dict[str, Stack]
+"""By Slurm's id."""
 
 MAX_ARRAY = 1000  # Slurm's default MaxArraySize allows no more.
 MAX_TIMEOUTS = 20
@@ -38,96 +41,88 @@ _JOB_VARIABLES = ("SLURM_", "SLURMD_", "SRUN_", "SUBMITIT_", "CUDA_VISIBLE_DEVIC
 _SBATCH_VARIABLES = ("ARRAY_INX", "CLUSTERS", "NO_REQUEUE", "SIGNAL", "TIMELIMIT", "WAIT")
 
 
-@dataclass(frozen=True)
-class SlurmLauncher:
-    directory: Path
-    slurm: Slurm
-    jobs: int | None
-    queued: Mapping[str, Stack]
-    """The sweep's earlier jobs that are still in the queue. They are followed too."""
-
-    @property
-    def n_workers(self) -> int:
-        return self.jobs or 1
-
-    def train(self, game: SweptGame, stacks: Sequence[Stack], watch: Watcher) -> None:
-        jobs = dict(self.queued)
-        for start in range(0, len(stacks), MAX_ARRAY):
-            jobs |= self._submit(game, stacks[start : start + MAX_ARRAY])
-            folders = {
-                job: [run.folder.relative_to(self.directory).as_posix() for run in stack]
-                for job, stack in jobs.items()
-            }
-            stored = {"format_version": FORMAT_VERSION, "jobs": folders}
-            write_json(self.directory / FOLDER / JOBS, stored)
-        print(
-            f"Following {len(jobs)} Slurm jobs. Ctrl-C leaves them running; "
-            f"{cancel_command(jobs)} ends them.",
-            file=sys.stderr,
-        )
-        self._follow(jobs, watch)
-
-    def _submit(self, game: SweptGame, stacks: Sequence[Stack]) -> dict[str, Stack]:
-        import submitit
-
-        slurm, folder = self.slurm, self.directory.resolve() / FOLDER
-        logging.getLogger("submitit").setLevel(logging.ERROR)
-        executor = submitit.SlurmExecutor(folder, max_num_timeout=MAX_TIMEOUTS)
-        executor.update_parameters(
-            job_name=job_name(self.directory),
-            partition=slurm.partition,
-            time=slurm.minutes,
-            gres=f"gpu:{slurm.gpus}" if slurm.gpus else None,
-            cpus_per_task=slurm.cpus,
-            mem=slurm.mem,
-            array_parallelism=self.jobs or MAX_ARRAY,
-            signal_delay_s=30,
-            stderr_to_stdout=True,
-            # Slurm 22.05's srun doesn't inherit the job's cores.
-            setup=["export SRUN_CPUS_PER_TASK=${SLURM_CPUS_PER_TASK:-1}"],
-            additional_parameters={"requeue": True, **slurm.sbatch_options},
-        )
-        for run in (run for stack in stacks for run in stack):
-            run.forget_crash()
-        absolute = [[replace(run, folder=run.folder.resolve()) for run in s] for s in stacks]
+def train(
+    game: Game,
+    stacks: Sequence[Stack],
+    directory: Path,
+    slurm: Slurm,
+    at_once: int | None,
+    queued: Jobs,
+) -> Updates:
+    """Submit the stacks, and follow their jobs and the sweep's earlier `queued` ones."""
+    jobs = dict(queued)
+    for first in range(0, len(stacks), MAX_ARRAY):
+        jobs |= _submit(game, stacks[first : first + MAX_ARRAY], directory, slurm, at_once)
+        folders = {
+            job: [run.folder.relative_to(directory).as_posix() for run in stack]
+            for job, stack in jobs.items()
+        }
+        write_json(directory / FOLDER / JOBS, {"format_version": FORMAT_VERSION, "jobs": folders})
+    say(f"Following {len(jobs)} Slurm jobs. Ctrl-C leaves them running. To end them, run:")
+    say(cancel_command(jobs))
+    start = time.monotonic()
+    while jobs:
+        time.sleep(min(30, 1 + (time.monotonic() - start) / 20))
         try:
-            with _without_variables(_misleading_variables(slurm)):
-                jobs = executor.map_array(_Job(game, slurm.minutes), absolute)
-        except submitit.core.utils.FailedJobError as error:
-            raise InputError(f"Slurm refused the jobs: {error}") from None
-        return {job.job_id: stack for job, stack in zip(jobs, stacks, strict=True)}
+            queue = _queue()
+        except OSError as error:  # A busy controller times out now and then.
+            say(f"{error}; trying again")
+            continue
+        ended = {job: jobs.pop(job) for job in list(jobs) if job not in queue}
+        for job, stack in ended.items():
+            log = directory / FOLDER / f"{job}_0_log.out"
+            for run in stack:
+                run.record_crash(f"Slurm job {job} ended before the run did: see {log}")
+        yield list(jobs.values()), list(ended.values())
 
-    def _follow(self, waiting: dict[str, Stack], watch: Watcher) -> None:
-        """Wait until the jobs have left the queue. This asks squeue, as sacct needs accounting."""
-        start = time.monotonic()
-        while waiting:
-            time.sleep(min(30, 1 + (time.monotonic() - start) / 20))
-            try:
-                queue = _queue()
-            except OSError as error:  # A busy controller times out now and then.
-                print(f"{error}; trying again", file=sys.stderr)
-                continue
-            ended = {job: waiting.pop(job) for job in list(waiting) if job not in queue}
-            for job, stack in ended.items():
-                log = self.directory / FOLDER / f"{job}_0_log.out"
-                for run in (run for run in stack if not run.has_crashed()):
-                    run.record_crash(f"Slurm job {job} ended before the run did: see {log}")
-            watch(list(waiting.values()), list(ended.values()))
+
+def _submit(
+    game: Game, stacks: Sequence[Stack], directory: Path, slurm: Slurm, at_once: int | None
+) -> Jobs:
+    import submitit
+
+    logging.getLogger("submitit").setLevel(logging.ERROR)
+    executor = submitit.SlurmExecutor(directory.resolve() / FOLDER, max_num_timeout=MAX_TIMEOUTS)
+    executor.update_parameters(
+        job_name=job_name(directory),
+        partition=slurm.partition,
+        time=slurm.minutes,
+        gres=f"gpu:{slurm.gpus}" if slurm.gpus else None,
+        cpus_per_task=slurm.cpus,
+        mem=slurm.mem,
+        array_parallelism=at_once or MAX_ARRAY,
+        signal_delay_s=30,
+        stderr_to_stdout=True,
+        # Slurm 22.05's srun doesn't inherit the job's cores.
+        setup=["export SRUN_CPUS_PER_TASK=${SLURM_CPUS_PER_TASK:-1}"],
+        additional_parameters={"requeue": True, **slurm.sbatch_options},
+    )
+    absolute = [[replace(run, folder=run.folder.resolve()) for run in stack] for stack in stacks]
+    hidden = {x: os.environ.pop(x) for x in _misleading_variables(slurm) if x in os.environ}
+    try:
+        jobs = executor.map_array(_Job(game, slurm.minutes), absolute)
+    except submitit.core.utils.FailedJobError as error:
+        raise InputError(f"Slurm refused the jobs: {error}") from None
+    finally:
+        os.environ.update(hidden)
+    return {job.job_id: stack for job, stack in zip(jobs, stacks, strict=True)}
 
 
 class _Job:
     """What runs on a node. submitit calls `checkpoint` when Slurm warns that the job will end."""
 
-    def __init__(self, game: SweptGame, minutes: int) -> None:
-        self.game, self.minutes = replace(game, on_cluster=False), minutes
+    def __init__(self, game: Game, minutes: int) -> None:
+        self.game, self.minutes, self.path = game, minutes, list(sys.path)
         self.is_stuck = False
 
     def __call__(self, stack: Stack) -> None:
+        sys.path[:] = self.path  # A notebook may have added the game's folder.
         os.environ.setdefault("OMP_NUM_THREADS", os.environ.get("SLURM_CPUS_PER_TASK", "1"))
         self.start, self.saved = time.monotonic(), list(map(_last_saved, stack))
         try:
             if missing := [run for run in stack if not run.has_ended()]:
-                LocalLauncher(jobs=1).train(self.game, [missing], lambda training, ended: None)
+                for _ in local.train(self.game, [missing], [Worker()]):
+                    pass
         finally:
             for run in stack if self.is_stuck else ():
                 run.record_crash(
@@ -153,7 +148,14 @@ def _last_saved(run: SweepRun) -> int:
     return max((file.stat().st_mtime_ns for file in files if file.is_file()), default=0)
 
 
-def check_available(directory: Path) -> None:
+def check_ready(directory: Path, slurm: Slurm | None, queued: Jobs) -> None:
+    if not slurm:
+        if queued:
+            raise InputError(
+                f"{directory} has jobs in Slurm's queue: add --slurm to follow them, "
+                f"or end them with {cancel_command(queued)}"
+            )
+        return
     if not find_spec("submitit"):
         raise InputError("--slurm needs submitit: pip install submitit")
     if not all(map(shutil.which, ("sbatch", "squeue", "srun"))):
@@ -162,7 +164,7 @@ def check_available(directory: Path) -> None:
         raise InputError("Slurm reads % in a path as a pattern: choose an --out_dir without one")
 
 
-def queued_jobs(directory: Path, runs: Iterable[SweepRun]) -> dict[str, Stack]:
+def queued_jobs(directory: Path, runs: Iterable[SweepRun]) -> Jobs:
     """The jobs of this sweep that are waiting or running, each with its runs."""
     path = directory / FOLDER / JOBS
     if not path.is_file() or not shutil.which("squeue"):
@@ -186,10 +188,7 @@ def job_name(directory: Path) -> str:
 
 
 def cancel_command(jobs: Iterable[str]) -> str:
-    """
-    >>> cancel_command(["7_0", "7_1", "9"])
-    'scancel 7 9'
-    """
+    """The jobs 7_0 and 7_1 belong to the array 7."""
     return " ".join(["scancel", *dict.fromkeys(job.partition("_")[0] for job in jobs)])
 
 
@@ -203,22 +202,14 @@ def _misleading_variables(slurm: Slurm) -> list[str]:
     return [name for name in names if name not in _CLUSTER_VARIABLES]
 
 
-@contextmanager
-def _without_variables(names: Iterable[str]) -> Iterator[None]:
-    hidden = {name: os.environ.pop(name) for name in names if name in os.environ}
-    try:
-        yield
-    finally:
-        os.environ.update(hidden)
-
-
 def _queue() -> set[str]:
-    """The ids of all the user's jobs. SQUEUE_* variables could hide some."""
-    command = ["squeue", "--all", "--array", "--noheader", "--format=%i"]
-    with _without_variables([name for name in os.environ if name.startswith("SQUEUE_")]):
-        answer = subprocess.run(
-            [*command, f"--user={getpass.getuser()}"], capture_output=True, text=True
-        )
+    """The ids of all the user's jobs. This asks squeue, because sacct needs accounting."""
+    answer = subprocess.run(
+        ["squeue", "--all", "--array", "--noheader", "--format=%i", f"--user={getpass.getuser()}"],
+        env={k: v for k, v in os.environ.items() if not k.startswith("SQUEUE_")},  # They hide jobs.
+        capture_output=True,
+        text=True,
+    )
     if answer.returncode:
         raise OSError(f"squeue failed: {answer.stderr.strip()}")
     return set(answer.stdout.split())

@@ -9,7 +9,8 @@ import time
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Future, wait
 from contextlib import suppress
-from typing import Any, cast
+from pathlib import Path
+from typing import Any
 
 from compolab.errors import InputError
 
@@ -23,32 +24,35 @@ class WorkerError(Exception):
 class Worker:
     """A pool of one process, because a process that dies breaks its whole pool.
 
-    Until it trains it shares our stderr, so that preparing a data set shows its progress.
+    The first task starts the process, and so does the first task after `close`. Until it trains
+    it shares our stderr, so that preparing a data set shows its progress.
     """
 
-    def __init__(self, path: list[str], gpu: str | None = None) -> None:
-        import loky
+    task: Future
+    _process: Any
 
-        env = {
+    def __init__(self, gpu: str | None = None) -> None:
+        self._pool: Any = None
+        self._env = {
             "OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", "1"),
             "PYTHONUNBUFFERED": "1",
             "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18",  # loky would take a loaded data set for a leak.
-        }
-        if gpu is not None:
-            env["CUDA_VISIBLE_DEVICES"] = gpu
-        self._pool = loky.ProcessPoolExecutor(
-            1, initializer=_set_up, initargs=(os.getpid(), path), env=env
-        )
-        others = multiprocessing.active_children()
-        self.task: Future = self._pool.submit(os.getpid)  # The first task starts the process.
-        self._process = next(p for p in multiprocessing.active_children() if p not in others)
-        self._pid, self.is_open = cast(int, self._process.pid), True
+        } | ({} if gpu is None else {"CUDA_VISIBLE_DEVICES": gpu})
 
     def call(self, function: Callable[..., Any], *arguments: object) -> Any:
         self.start(function, *arguments)
         return self.result()
 
     def start(self, function: Callable[..., Any], *arguments: object) -> None:
+        if not self._pool:
+            import loky
+
+            self._pool = loky.ProcessPoolExecutor(
+                1, initializer=_set_up, initargs=(os.getpid(),), env=self._env
+            )
+            others = multiprocessing.active_children()
+            self.task = self._pool.submit(os.getpid)
+            self._process = next(p for p in multiprocessing.active_children() if p not in others)
         with suppress(BrokenExecutor):  # `result` reports the death.
             self.task = self._pool.submit(_run, function, *arguments)
 
@@ -64,38 +68,40 @@ class Worker:
                 return self.task.result()
         self.close()
         status = self._process.exitcode or 0
-        if status < 0:
-            raise WorkerError(f"its process got signal {-status} ({signal.strsignal(-status)})")
-        raise WorkerError(f"its process ended with status {status}")
+        end = (
+            f"signal {-status} ({signal.strsignal(-status)})" if status < 0 else f"status {status}"
+        )
+        raise WorkerError(f"the game's process ended with {end}")
 
     def close(self) -> None:
-        if self.is_open:
-            self.is_open = False
+        if self._pool:
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._pid, signal.SIGKILL)
+                os.killpg(self._process.pid, signal.SIGKILL)
             self._pool.shutdown(kill_workers=True)
+            self._pool = None
 
 
-def reason_for(error: BaseException) -> str:
-    """An error as one line."""
-    if isinstance(error, SystemExit) and error.__context__:  # It exited because of an error.
-        error = error.__context__
-    text = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-    return " ".join(text.split())
+def visible_gpus() -> list[str]:
+    """Call this in a worker that has loaded the game. A game without torch uses no GPU."""
+    count = sys.modules["torch"].cuda.device_count() if "torch" in sys.modules else 0
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return visible.split(",")[:count] if visible else list(map(str, range(count)))
 
 
 def _run(function: Callable[..., Any], *arguments: object) -> Any:
-    """Errors go back as text: the sweep's own process may not be able to import their classes."""
+    """Errors go back as one line: the sweep's process may not be able to import their classes."""
     try:
         return function(*arguments)
     except (Exception, SystemExit) as error:
-        raise WorkerError(reason_for(error)) from None
+        cause = (error.__context__ or error) if isinstance(error, SystemExit) else error
+        text = str(cause) if isinstance(cause, InputError) else f"{type(cause).__name__}: {cause}"
+        raise WorkerError(" ".join(text.split())) from None
 
 
-def _set_up(parent: int, path: list[str]) -> None:
+def _set_up(parent: int) -> None:
     os.setsid()  # Ctrl-C then reaches only the sweep, and one signal ends all of our children.
     threading.Thread(target=_end_with, args=[parent], daemon=True).start()
-    sys.path[:] = path
+    sys.path.insert(0, str(Path.cwd()))  # Games and plugins may lie in the current folder.
     multiprocessing.set_start_method(None, force=True)  # torch's data loaders can't use loky's.
     for stream in (0, 1):
         os.dup2(os.open(os.devnull, os.O_RDWR), stream)

@@ -39,7 +39,7 @@ def flag_names(params):
 
 
 def plan(params, defaults=None, elsewhere=False):
-    opts = parse([f"--loss={(defaults or {}).get('loss', 'none')}", *params])
+    opts = parse(params)
     if opts.noise > 1:
         raise InputError("--noise must be at most 1")
     member = {"random_seed": opts.random_seed, "noise": opts.noise}

@@ -1,7 +1,10 @@
+import multiprocessing
 import os
 import signal
+import sys
 from pathlib import Path
 
+import loky
 import pytest
 
 # Its import closes all log handlers. Inside a test, absl's would take pytest's stderr with it.
@@ -26,3 +29,26 @@ def egg():
         pytest.skip("needs EGG: the README says how to install it")
     core.init(params=["--random_seed=0", "--no_cuda"])
     return core
+
+
+@pytest.fixture(autouse=True)
+def forked_workers(request, monkeypatch):
+    """A sweep's workers are forks of the test's process, so they needn't import torch again.
+
+    A test marked `fresh_workers` gets new interpreters, as a user does.
+    """
+    if request.node.get_closest_marker("fresh_workers") or sys.platform != "linux":
+        return
+    real_pool = loky.ProcessPoolExecutor
+
+    def forked_pool(size, initializer, initargs, env):
+        def set_up():
+            os.environ.update(env)
+            sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
+            for stream in (sys.stdout, sys.stderr):
+                stream.reconfigure(write_through=True)
+            initializer(*initargs)
+
+        return real_pool(size, context=multiprocessing.get_context("fork"), initializer=set_up)
+
+    monkeypatch.setattr(loky, "ProcessPoolExecutor", forked_pool)

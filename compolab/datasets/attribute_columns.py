@@ -76,7 +76,7 @@ def read_attributes(table: Table, names: Sequence[str], separator: str | None = 
 
 
 def check_attributes(world: World, path: object, flag: str) -> None:
-    """Refuse a data set's columns if one may be no attribute, or several. `flag` chooses them."""
+    """Refuse a column that looks like an id, a score or several attributes. Suggest `flag`."""
     if problem := non_attributes(world, flag):
         raise InputError(f"{path}: {problem}")
     for name, values in world.attributes.items():
@@ -95,9 +95,11 @@ def non_attributes(
     `by_name` are suspect because of their names. `trusted` are known to be attributes.
     """
     signs = dict.fromkeys(by_name, "is named like a record of the experiment")
-    for index, name in enumerate(world.attributes):
-        if sign := _sign_of_no_attribute(world, index):
-            signs[name] = sign
+    if len(world.attributes) > 1 and len(world) > 3:
+        objects = distinct_rows(world.meanings)[0]
+        for index, name in enumerate(world.attributes):
+            if sign := _why_no_attribute(world, objects, index):
+                signs[name] = sign
     if not (signs := {name: sign for name, sign in signs.items() if name not in trusted}):
         return None
     found = ", and ".join(f"{name!r} {sign}" for name, sign in list(signs.items())[:4])
@@ -106,8 +108,9 @@ def non_attributes(
 
 
 def joiner_of(values: Sequence[str], alone: bool) -> str | None:
-    """The text that splits every value into as many parts, of which two or more vary and recur.
+    """The separator, if values look like several attributes joined: "_" for "red_cube".
 
+    Every value must have equally many parts, and two or more parts must vary and recur.
     If the attribute is `alone` in its table, "12" and "1.2" may be two values too.
     """
     if not alone and all(as_number(value) is not None and "," not in value for value in values):
@@ -125,12 +128,12 @@ def _listed(names: Collection[str]) -> str:
     return shlex.quote(",".join(names))
 
 
-def _sign_of_no_attribute(world: World, index: int) -> str | None:
+def _why_no_attribute(world: World, objects: np.ndarray, index: int) -> str | None:
+    """What makes column `index` look like an id or a score. `objects` are the distinct meanings."""
     name, values = list(world.attributes.items())[index]
     others = [size for other, size in enumerate(world.n_values) if other != index and size > 1]
-    if len(world.attributes) < 2 or len(world) < 4 or len(values) < 2:
+    if len(values) < 2:
         return None
-    objects = distinct_rows(world.meanings)[0]
     if len(values) == len(world) or (len(others) > 1 and len(values) > max(4, 0.9 * len(objects))):
         return "differs for nearly every object, as an id does"
     # In a sorted grid, the other attributes stand still while one counts up.
@@ -139,14 +142,14 @@ def _sign_of_no_attribute(world: World, index: int) -> str | None:
     if name in _INDEX_NAMES or (len(values) > 5 and counts_up > 0.7):
         return "looks like row numbers"
     if not _are_words(values) and _is_given_per_object(world, objects, index):
-        return "adds a number to each combination of the other columns"
+        return "adds a number to each combination of the other columns, as a score does"
     return None
 
 
 def _is_given_per_object(world: World, objects: np.ndarray, index: int) -> bool:
-    """Whether the other columns alone list a grid of objects, so this one is a score or the like.
+    """Whether the other columns already list each combination once, so this one only annotates it.
 
-    Columns of words need to fill only half of their grid. A column that follows from one other
+    For columns of words, half of the combinations are enough. A column that follows from one other
     column, as "legs" does from "animal", is an attribute.
     """
     sizes, values = np.array(world.n_values), list(world.attributes.values())
@@ -189,7 +192,7 @@ def _split_column(table: Table, name: str, separator: str | None) -> dict[str, l
 
 
 def _holds_sequences(values: list[str]) -> bool:
-    """A label such as "(none)", or a bin such as "(0, 5]", is one value."""
+    """Whether cells are lists. A label such as "(none)", or a bin such as "(0, 5]", is not one."""
     if any(map(_HALF_OPEN.fullmatch, values)):
         return False
     if all(map(_BARE_NUMBERS.fullmatch, values)):

@@ -72,7 +72,7 @@ def read_world(
 
 
 def _find_frequencies(table: Table, names: list[str], chosen: bool) -> str:
-    """The frequency column's name, or "none". `names` are the attributes, if they were `chosen`."""
+    """The frequency column's name, or "none". `chosen` means that --features gave the `names`."""
     found = []
     for name, cells in table.columns.items():
         is_named = _FREQUENCY.fullmatch(name) or (_PERHAPS_FREQUENCY.fullmatch(name) and not chosen)
@@ -108,6 +108,7 @@ def _weights(table: Table, name: str) -> np.ndarray:
 
 
 def _has_header(path: Path, text: str) -> bool:
+    """Whether the first row holds anything but numbers."""
     first = COMMENT.sub("", text).strip(" \t\n,;").partition("\n")[0]
     words = [cell for cell in re.findall(r"[^\s,;]+", first) if as_number(cell) is None]
     is_csv = path.suffix.lower() in (".csv", ".tsv")

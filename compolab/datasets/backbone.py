@@ -23,8 +23,8 @@ STRIDE = 32
 class Backbone:
     """The model that timm lists as `name`, such as resnet18.a1_in1k, without its classifier.
 
-    A run's folder can name the backbone, so the name must never choose code or a pickle. Only
-    timm's own list is searched, and only the safetensors file that the list points to is read.
+    A stored run names its backbone, so a name must never select code to run or a file to unpickle.
+    Only models in timm's own list are accepted, and only their safetensors file is read.
     """
 
     def __init__(
@@ -34,7 +34,7 @@ class Backbone:
         import timm
 
         overlay = {"file": str(weights), "custom_load": False}
-        with torch.random.fork_rng(devices=[]):  # Building a model draws its first weights.
+        with torch.random.fork_rng(devices=[]):  # Building a model uses random numbers.
             model = timm.create_model(
                 name, pretrained=True, pretrained_cfg_overlay=overlay, num_classes=0
             )
@@ -54,7 +54,7 @@ class Backbone:
         self._model = model.eval().to(device, memory_format=torch.channels_last)
 
     def __call__(self, pictures: Iterable[Image.Image]) -> np.ndarray:
-        """(N, features) float32. timm's usual centre crop could cut off what is to be named."""
+        """(N, features) float32. Pictures are padded, since a crop could cut off the object."""
         fitted = [fit(picture, self._frame(picture)) for picture in pictures]
         same_shapes = groupby(fitted, key=np.shape)
         return np.concatenate([self._features(np.stack([*group])) for _, group in same_shapes])

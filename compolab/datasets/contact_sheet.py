@@ -5,10 +5,12 @@ from pathlib import Path
 
 import matplotlib
 import numpy as np
+import pandas as pd
 import torch
 from PIL import Image, ImageDraw, ImageFont
 
 from compolab.datasets.images import ImageSet
+from compolab.datasets.splits import row_ids
 
 TILES, COLUMNS = 32, 8
 TILE, GAP, LINE = 128, 8, 14
@@ -18,12 +20,9 @@ MAX_CAPTION_LINES = 8
 def sample_objects(meanings: np.ndarray) -> np.ndarray:
     """Up to `TILES` objects that show as many meanings as possible, sorted by meaning."""
     shuffled = np.random.default_rng(0).permutation(len(meanings))
-    _, meaning = np.unique(meanings[shuffled], axis=0, return_inverse=True)
-    meaning = meaning.ravel()
-    order = np.argsort(meaning, kind="stable")
-    rank_in_meaning = np.empty_like(order)
-    rank_in_meaning[order] = np.arange(len(order)) - np.searchsorted(meaning[order], meaning[order])
-    chosen = np.argsort(rank_in_meaning, kind="stable")[:TILES]
+    meaning = row_ids(meanings[shuffled])
+    rank_in_meaning = pd.Series(meaning).groupby(meaning).cumcount()
+    chosen = np.argsort(rank_in_meaning.to_numpy(), kind="stable")[:TILES]
     return shuffled[chosen[np.argsort(meaning[chosen], kind="stable")]]
 
 

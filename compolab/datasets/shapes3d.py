@@ -119,8 +119,8 @@ def _from_tfds(data_dir: Path, folder: Path) -> None:
         labels = np.array([[record[f"value_{name}"] for name in FACTORS] for record in records])
     except Exception as error:  # TFDS and array_record share no narrower base.
         raise InputError(
-            f"can't read {NAME} from {data_dir} ({error!s:.300}). This needs the extra [tfds] and "
-            f"array_record, which comes with it only on Linux. Or {_USE_THE_FILE}"
+            f"can't read {NAME} from {data_dir} ({error!s:.300}): a tensorflow-datasets folder "
+            f"needs the extra [tfds] and Linux. If it still fails, {_USE_THE_FILE}"
         ) from None
     _store(folder, labels, (record["image"] for record in builder.as_data_source("train")))
 

@@ -10,7 +10,7 @@ from compolab.metrics.counting import distinct_rows
 
 
 class Split(NamedTuple):
-    """Row numbers, in random order. No object is in two parts."""
+    """Row numbers, in random order. No object is in two of the sets."""
 
     train: np.ndarray
     test: np.ndarray
@@ -37,7 +37,7 @@ def split_rows(
     if not 0 < n_train < len(distinct):
         raise InputError(
             f"--train_fraction {train_fraction:g} of {len(distinct)} objects leaves none for "
-            f"{'testing' if n_train else 'training'}: change it, or use a larger world"
+            f"{'testing' if n_train else 'training'}: change it, or use more objects"
         )
     if held_out.any():
         # Zero-shot accuracy is about new combinations, so every value must reach training.

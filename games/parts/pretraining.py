@@ -38,7 +38,7 @@ PRETRAINING_OPTIONS = (
 )
 """The pretrained weights depend on these options, the images and their labels."""
 HOLDOUT_OPTIONS = ("holdout_attributes", "holdout_combinations", "holdout_value")
-"""They also depend on these. Stored runs have a digest without them, so only set ones count."""
+"""They also depend on these, which enter the digest only if set, since older runs lack them."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -56,7 +56,7 @@ class PretrainedData(Data):
     _by_weights: dict[str, Data] = field(default_factory=dict, init=False, repr=False)
 
     def meanings(self, seed: int) -> np.ndarray:
-        # Combinations are held out by label. Runs share one split, so they must scramble alike.
+        # The shared split holds out combinations of labels, so all runs need the same labels.
         return super().meanings(self.options.vision_seed if self.options.holds_out else seed)
 
     def split(self, options: Options, seed: int) -> Split:

@@ -222,9 +222,10 @@ def test_refusals(lab, vectors, capsys, tmp_path, flags, cause):
 def test_a_report_and_a_page_need_no_attributes(lab, pictures, tmp_path):
     flags = [f"{pictures} --noise {x} --random_seed {seed}" for x in (0, 0.1) for seed in (1, 2)]
     lab.train_many("referential", flags, "study/run")
-    compolab(["report", "study"])
+    for flag in ("--metrics=embedding_topsim", "--no_figures"):  # Every figure takes a second.
+        compolab(["report", "study", flag])
+        assert "Embedding topsim" in (tmp_path / "study/report/report.html").read_text()
     compolab(["explain", "study/run0"])
-    assert "Embedding topsim" in next(tmp_path.glob("study/**/report.html")).read_text()
 
 
 @pytest.mark.slow

@@ -11,8 +11,7 @@ static void step(Weight w, const float *gradient, const Settings *s) {
     float rate = s->lr / (1 - pow(s->beta1, *w.step)), unbias = 1 / sqrt(1 - pow(s->beta2, *w.step));
     float new1 = 1 - s->beta1, old2 = s->beta2, new2 = 1 - s->beta2, eps = s->eps, decay = s->weight_decay;
     EACH_VECTOR(i, w.size, {
-        __builtin_prefetch(w.values + i + 512), __builtin_prefetch(gradient + i + 512);
-        __builtin_prefetch(w.mean + i + 512), __builtin_prefetch(w.square + i + 512);
+        fetch_ahead(w.values + i), fetch_ahead(gradient + i), fetch_ahead(w.mean + i), fetch_ahead(w.square + i);
         vec weight = load(w.values + i, left), g = load(gradient + i, left) + decay * weight;
         vec m = load(w.mean + i, left), v = old2 * load(w.square + i, left) + new2 * g * g;
         store(w.mean + i, m += new1 * (g - m), left);

@@ -193,7 +193,7 @@ typedef struct { vec top, bottom; } Column;
 INLINE vec unpool(Column d[2], vec g, Layer layer, long at, long f, int F) {
     const vec *value = layer.values + at * F + f;
     __builtin_prefetch(value + 4 * layer.side * F, 0, 2);
-    g += g * smaller(ZERO, *value);
+    g = through_elu(g, *value);
     ivec right = (layer.choices[at] & bit(2 * f)) != 0;
     ivec low = (layer.choices[at] & bit(2 * f + 1)) != 0;
     vec columns[2] = {where(right, ZERO, g), where(right, g, ZERO)};

@@ -46,10 +46,7 @@ void dense_backward(long runs, long batch, long depth, const Dense *layers, cons
             const float *x = own(&run, k ? all_y[k - 1] : all_x, batch * n_in);
             const float *w = own(&run, d_x ? all_w[k] : NULL, n_in * n_out);
             if (layers[k].with_elu) {
-                EACH_VECTOR(i, batch * n_out, {
-                    vec g = load(d_y + i, left);
-                    store(d_sum + i, g + g * smaller(ZERO, load(y + i, left)), left);
-                });
+                EACH_VECTOR(i, batch * n_out, store(d_sum + i, through_elu(load(d_y + i, left), load(y + i, left)), left));
                 d_y = d_sum;
             }
             if (d_bias[k]) EACH_VECTOR(j, n_out, {
@@ -65,6 +62,17 @@ void dense_backward(long runs, long batch, long depth, const Dense *layers, cons
         }
     }
     restore_denormals(mode);
+}
+
+/* The ELU by itself: y from x or, with d_y, d_x from y. */
+void elu_alone(long n, const float *x, float *y, const float *d_y, float *d_x) {
+    const float *in = d_y ? d_y : x;
+    float *out = d_y ? d_x : y;
+    EACH_VECTOR(i, n, {
+        fetch_ahead(in + i), fetch_ahead(y + i), fetch_ahead(out + i);
+        vec v = load(in + i, left);
+        store(out + i, d_y ? through_elu(v, load(y + i, left)) : elu(v), left);
+    });
 }
 
 /* ---- The LSTM ----

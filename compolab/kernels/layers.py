@@ -96,3 +96,26 @@ def _stored(ctx: Any, weights: Sequence[Any]) -> list[Any]:
     """Transpose the matrices of the layers whose weight is flipped."""
     layers = zip(weights, ctx.layout, strict=True)
     return [w.mT if flipped and w is not None else w for w, (_, _, flipped, _) in layers]
+
+
+def elu(x: Tensor) -> Tensor:
+    in_torch = torch.nn.functional.elu
+    return try_fused(FusedELU, in_torch, x) if x.is_contiguous() and serves(x) else in_torch(x)
+
+
+class FusedELU(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        y = torch.empty_like(x)
+        call("elu_alone", (x.numel(),), x, y, None, None)
+        ctx.save_for_backward(y)
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, d_y: Tensor) -> Tensor:
+        (y,) = ctx.saved_tensors
+        if needs_torch(d_y):
+            return d_y * (y.clamp_max(0) + 1)
+        d_x = torch.empty_like(y)
+        call("elu_alone", (y.numel(),), None, y, d_y, d_x)
+        return d_x

@@ -15,6 +15,7 @@ INTERFACE_VERSION = 4
 SIGNATURES = {  # Each function takes so many integers, and then so many arrays.
     "dense_forward": (3, 5),
     "dense_backward": (3, 9),
+    "elu_alone": (1, 4),
     "lstm_forward": (4, 9),
     "lstm_backward": (5, 14),
     "gru_step": (2, 8),

@@ -120,6 +120,9 @@ INLINE vec inverse(vec x) {
 #endif
 }
 
+/* For a pass over an array that the cache doesn't hold. */
+INLINE void fetch_ahead(const float *at) { __builtin_prefetch(at + 1024, 0, 2); }
+
 /* Run the statement for each vector of n floats, of which `left` remain from i on. */
 #define EACH_VECTOR(i, n, ...) { \
     long i = 0; \
@@ -143,6 +146,9 @@ INLINE vec exp_minus_one(vec x) {
 
 /* NaN stays NaN. */
 INLINE vec elu(vec x) { return larger(exp_minus_one(smaller(larger(x, ZERO - 20.0f), ZERO)), x); }
+
+/* The gradient g of the ELU's output y, carried back to its input. */
+INLINE vec through_elu(vec g, vec y) { return g + g * smaller(ZERO, y); }
 
 INLINE void transpose(vec v[LANES]) {
 #if defined(__AVX2__) && !defined(__AVX512F__) /* where a zip across the halves is slow */

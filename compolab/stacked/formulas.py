@@ -1,6 +1,7 @@
 """Torch functions that vmap can't batch, or only slowly, written out for one run.
 
-Each takes the `PlainStack`, and then the arguments of the function that it stands for.
+Each takes the `PlainStack`, and then the arguments of the function that it stands for. It may
+return `NotImplemented`, to leave a call to vmap after all.
 """
 
 import math
@@ -12,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from compolab.kernels.layers import dense
+from compolab.kernels.layers import dense, elu
 from compolab.kernels.recurrent import gru_step
 
 State = tuple[Tensor, ...]
@@ -28,6 +29,36 @@ def _linear(stack: Any, x: Tensor, weight: Tensor, bias: Tensor | None = None) -
         return y.view(*x.shape[:-1], *weight.shape[1:-1])
 
     return stack.for_all_runs(for_all)(x, weight, bias)
+
+
+def _elu(stack: Any, x: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    return stack.for_all_runs(elu)(x) if alpha == 1 and not inplace else NotImplemented
+
+
+def _embedding(_stack: Any, ids: Tensor, weight: Tensor, padding_idx: Any, **more: Any) -> Tensor:
+    """By itself, vmap keeps the gradient from the padding's row in the first run only."""
+    if padding_idx is None:
+        return NotImplemented
+    rows = F.embedding(ids, weight, **more)
+    return torch.where((ids == padding_idx % len(weight)).unsqueeze(-1), rows.detach(), rows)
+
+
+def _dropout(
+    stack: Any, x: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Tensor:
+    """As torch does it on a CPU. Only the masks are drawn run by run."""
+    if not (training and 0 < p < 1 and x.is_cpu):
+        return NotImplemented
+
+    def masks(x: Tensor) -> Tensor:
+        own = torch.empty_like(x[0])  # Torch fills a mask in the order of x's memory.
+        kept = x.new_empty_strided(x.shape, (own.numel(), *own.stride()))
+        for row, generator in zip(kept, stack.streams.torch_generators, strict=True):
+            row.bernoulli_(1 - p, generator=generator)
+        return kept.div_(1 - p)
+
+    mask = stack.for_all_runs(masks)(x)
+    return x.mul_(mask) if inplace else x * mask
 
 
 def _gru(stack: Any, x: Tensor, state: State, w_x: Tensor, w_h: Tensor, *biases: Any) -> State:
@@ -94,8 +125,11 @@ def _attention(
     dropout_p: float = 0.0,
     is_causal: bool = False,
     scale: float | None = None,
+    enable_gqa: bool = False,
 ) -> Tensor:
     """softmax(Q Kᵀ / √d + mask) V."""
+    if enable_gqa:
+        return NotImplemented
     scores = query @ key.mT * (query.shape[-1] ** -0.5 if scale is None else scale)
     if is_causal:
         attn_mask = torch.ones(scores.shape[-2:], dtype=torch.bool, device=scores.device).tril()
@@ -120,6 +154,9 @@ _tanh, _relu = partial(_elman, torch.tanh), partial(_elman, torch.relu)
 
 FORMULAS: dict[Any, Callable[..., Any]] = {
     F.linear: _linear,
+    F.elu: _elu,
+    F.embedding: _embedding,
+    F.dropout: _dropout,
     torch.gru_cell: partial(_cell, _gru),
     torch.lstm_cell: partial(_cell, _lstm),
     torch.rnn_tanh_cell: partial(_cell, _tanh),

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from operator import itemgetter
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from compolab.stacked.formulas import FORMULAS
@@ -39,7 +39,12 @@ class PlainStack(TorchFunctionMode):
             if self.run is not None:
                 return function(*args, **kwargs)
             runs = torch.arange(self.n_runs, device=self.streams.device)
-            return _through(torch.func.vmap, one_run, runs, self._modules.tensors(), args, kwargs)
+            weights = self._modules.tensors()
+            try:
+                return _through(torch.func.vmap, one_run, runs, weights, args, kwargs)
+            except RuntimeError as error:
+                error.add_note("This was in a stack: try a sweep with --stack_size 1.")
+                raise
 
         return stacked
 
@@ -63,37 +68,15 @@ class PlainStack(TorchFunctionMode):
         kwargs = kwargs or {}
         if self.run is None:
             return function(*args, **kwargs)
-        if function is functional.dropout and args[0].is_cpu:
-            return self._dropout(*args, **kwargs)
-        if function is functional.embedding and kwargs.get("padding_idx") is not None:
-            # By itself, vmap keeps the gradient from the padding's row in the first run only.
-            (ids, weight), rows = args, function(*args, **kwargs | {"padding_idx": None})
-            is_padding = ids == kwargs["padding_idx"] % len(weight)
-            return torch.where(is_padding.unsqueeze(-1), rows.detach(), rows)
         if function in FORMULAS:
             with self:
-                return FORMULAS[function](self, *args, **kwargs)
+                result = FORMULAS[function](self, *args, **kwargs)
+            if result is not NotImplemented:
+                return result
         try:
             return function(*args, **kwargs)
         except RuntimeError as error:  # Among other things, vmap refuses to draw.
             return self.for_all_runs(self._draw)(function, args, kwargs, error)
-
-    def _dropout(
-        self, x: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
-    ) -> Tensor:
-        """Only the masks are drawn run by run, so the backward pass is one product."""
-        if not (training and p):
-            return x
-
-        def masks(x: Tensor) -> Tensor:
-            own = torch.empty_like(x[0])  # Torch fills a mask in the order of x's memory.
-            kept = x.new_empty_strided(x.shape, (own.numel(), *own.stride()))
-            for row, generator in zip(kept, self.streams.torch_generators, strict=True):
-                row.bernoulli_(1 - p, generator=generator)
-            return kept.div_(1 - p or 1)
-
-        mask = self.for_all_runs(masks)(x)
-        return x.mul_(mask) if inplace else x * mask
 
     def _draw(self, function: Any, args: Any, kwargs: Any, refusal: RuntimeError) -> Any:
         """Call a random `function` run by run. If it draws nothing, vmap's `refusal` stands."""
@@ -101,7 +84,7 @@ class PlainStack(TorchFunctionMode):
         shared = cuda[torch.cuda.current_device()] if cuda else torch.default_generator
         results = []
         for run, own in enumerate(self.streams.torch_generators):
-            own_args, own_kwargs = _map(lambda x, run=run: x[run].clone(), (args, kwargs))
+            own_args, own_kwargs = _map(Tensor.clone, _map(itemgetter(run), (args, kwargs)))
             shared.set_state(before := own.get_state())
             results.append(function(*own_args, **own_kwargs))
             if torch.equal(before, after := shared.get_state()):

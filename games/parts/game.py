@@ -50,7 +50,8 @@ class Game(nn.Module):
         self, sender_input: Tensor, labels: Any, receiver_input: Any = None, aux_input: Any = None
     ) -> tuple[Tensor, Interaction]:
         batch = sender_input, labels, receiver_input, aux_input
-        message, estimator = self.sender(sender_input, aux_input), unwrapped(self.sender).estimator
+        message = self.sender(sender_input, aux_input)
+        estimator: Any = unwrapped(self.sender).estimator
         if self.training and isinstance(estimator, Exact):
             task_loss, scores = listen_to_all(self, message, Batch(*batch))
         else:

@@ -25,6 +25,5 @@ GAME = GameSpec(
     build,
     optimizer=lambda options, weights: make_optimizer(options, weights, options.weight_decay),
     headline=("acc_attr", "topsim"),
-    stack_size=lambda data: 50,
     name="games.reconstruction",
 )

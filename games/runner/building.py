@@ -140,7 +140,7 @@ class Builder:
             optimizer=optimizer,
             eos=parts.eos,
             has_hidden_state=parts.hidden_layer is not None,
-            recurrent=parts.stepwise,
+            recurrent=bool(parts.stepwise),
             takes_padded_pools=type(setup.task) in (NameAttributes, PickCandidate),
             shares_candidates=getattr(game.receiver, "shares_candidates", False),
             kernel=vision.kernel if vision else "torch",

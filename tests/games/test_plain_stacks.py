@@ -46,6 +46,7 @@ def causal(layer, x):
 
 LAYERS = {
     "linear": lambda: Calls(nn.Sequential(nn.Linear(8, 70), nn.ELU(), nn.Linear(70, 3, False))),
+    "other ELU": lambda: Calls(nn.Sequential(nn.Linear(8, 5), nn.ELU(0.5), nn.ELU(inplace=True))),
     "embedding": lambda: Calls(nn.Embedding(8, 4, padding_idx=0), lambda e, x: e(x.argmax(-1))),
     "batch norm": lambda: Calls(nn.BatchNorm1d(3)),
     "layer norm": lambda: Calls(nn.LayerNorm(8)),

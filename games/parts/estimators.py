@@ -14,6 +14,7 @@ from compolab.engine.messages import EOS, as_ids, unfinished
 from compolab.errors import InputError
 from compolab.stacked.streams import Streams
 from compolab.stacked.symbols import gumbel, harden, largest, log_softmax, relaxed_symbols, softmax
+from losses.extra import score_function
 
 NEEDS_INDEPENDENT_SYMBOLS = (
     "--estimator exact needs a sender that says all its symbols at once, and this one is "
@@ -138,9 +139,7 @@ class Reinforce(Estimator):
     def surrogate(self, losses: Tensor, message: Message) -> Tensor:
         if message.log_prob is None:  # A frozen sender's message.
             return losses
-        costs, n = losses.detach(), losses.shape[-1]
-        advantage = (costs - costs.mean(-1, keepdim=True)) * (n / (n - 1))
-        term = advantage * message.log_prob
+        term = score_function(losses, message.log_prob)
         if self.entropy_bonus:  # For the mean entropy of the symbols, as in EGG.
             n_symbols = message.logits.shape[-2] if message.lengths is None else message.lengths
             term = term - self.entropy_bonus * self.entropy(message) / n_symbols

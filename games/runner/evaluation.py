@@ -12,8 +12,9 @@ from compolab.engine.interactions import RHO, RUN
 from compolab.errors import InputError
 from compolab.language import Language
 from games.parts.candidates import PickCandidate
+from games.parts.game import Scores
 from games.runner.batches import COUNTED, Batches, OrderedBatches
-from games.runner.scores import Means, ScoredGame, Scores
+from games.runner.scores import Means, ScoredGame
 
 MIN_TEST_OBJECTS = 4
 MAX_RIVALS = 4096  # With more meanings, there is no accuracy against all of them.

@@ -8,44 +8,28 @@ from torch import nn
 
 from callbacks import IteratedLearning, ReceiverReset
 from channels import NoiseSchedule
-from compolab.engine import Callback, Interaction
+from compolab.engine import Callback
 from compolab.stacked.grouping import Member
-from games.options import SenderOptions
-from games.parts.game import Game
+from games.options import Options, SenderOptions
 from games.runner.batches import Batches
 
 
-def kl_weight(options: SenderOptions, updates_done: int) -> float:
-    """A straight line from `kl_start` to `kl` over `kl_updates`, and `kl` from then on."""
-    if updates_done >= options.kl_updates:
-        return options.kl
-    return options.kl_start + (options.kl - options.kl_start) * updates_done / options.kl_updates
+class NoiseAndKl(NoiseSchedule):
+    """The noise's schedule, and with it the weight of a `Game`'s KL term."""
 
+    def __init__(self, game: Any, options: Options) -> None:
+        schedule = options.noise_warmup, options.noise_start, options.noise_cycle
+        super().__init__(game.sender.channel, *schedule)
+        self.game, self.options = game, options
 
-class KlSchedule(Callback):
-    """Follows `noise`, and so must come after it among the callbacks."""
-
-    def __init__(self, game: Game, noise: NoiseSchedule, options: SenderOptions) -> None:
-        self.game, self.noise, self.options = game, noise, options
-        self._updates_done = 0
-
-    def on_epoch_begin(self, epoch: int) -> None:
-        self._updates_done = (epoch - 1) * len(self.trainer.train_data)
-        self._set_for(self._updates_done)
-
-    def on_batch_end(
-        self, logs: Interaction, loss: Any, batch_id: int, is_training: bool = True
-    ) -> None:
-        if is_training:
-            self._updates_done += 1
-            self._set_for(self._updates_done)
-
-    def on_validation_begin(self, epoch: int) -> None:
-        self._set_for(self._updates_done - 1)  # Evaluate at the weight last trained on.
-
-    def _set_for(self, update: int) -> None:
-        kl = kl_weight(self.options, update) + self.options.noise_kl * self.noise.is_on
-        vars(self.game)["kl"] = kl  # A module's own `__setattr__` is slow.
+    def _set_for(self, batch: int) -> None:
+        super()._set_for(batch)
+        if isinstance(options := self.options, SenderOptions):
+            kl = options.kl
+            if batch < options.kl_updates:  # A straight line from `kl_start`.
+                kl = options.kl_start + (kl - options.kl_start) * batch / options.kl_updates
+            # A module's own `__setattr__` is slow.
+            vars(self.game)["kl"] = kl + options.noise_kl * self.is_on
 
 
 def generation_callbacks(batches: Batches, members: Sequence[Member]) -> list[Callback]:

@@ -11,12 +11,11 @@ from compolab.engine.interactions import RUN, SENT_MESSAGE
 from compolab.engine.meanings import MEANINGS
 from compolab.engine.messages import as_ids
 from compolab.engine.wrapper import Wrapper
+from games.parts.game import Scores
 from games.runner.batches import COUNTED
 from losses import TopographicPressure
 
 FOLD_EVERY = 100  # Batches whose scores are kept apart before they are added up.
-
-Scores = dict[str, Tensor]
 
 
 class Means(Callback):
@@ -91,13 +90,16 @@ class ScoredGame(Wrapper):
     def play(self, game: nn.Module, batch: Any) -> tuple[Tensor, Scores]:
         """The loss, and each score as (rows, R)."""
         loss, logs = game(*batch)
-        if self.run_axis:
-            return loss, logs.aux
-        scores = logs.aux | {"loss": loss.expand(len(batch[3]["rows"]))}
-        if (sender := self.sender).in_eval:
-            sent = sender.tap.last
-            scores["symbols_changed"] = sender.symbols_changed(sent, sender.transmit(sent))
-        return loss, {name: x.detach().reshape(-1, 1).float() for name, x in scores.items()}
+        scores = logs.aux
+        if not self.run_axis:
+            scores = scores | {"loss": loss.expand(len(batch[3]["rows"]))}
+            if (sender := self.sender).in_eval:
+                sent = sender.tap.last
+                scores["symbols_changed"] = sender.symbols_changed(sent, sender.transmit(sent))
+            scores = {name: x.detach().reshape(-1, 1).float() for name, x in scores.items()}
+        if not self.training:  # `Means` would leave a NaN out, and the run must fail.
+            scores["loss"] = scores["loss"].masked_fill(scores["loss"].isnan(), torch.inf)
+        return loss, scores
 
     def spoken(self, batch: Any, *more: Tensor) -> list[Tensor]:
         """For the batch just played: each row's run, meaning, message sent, and `more` (R, B)."""

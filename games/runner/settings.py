@@ -15,10 +15,10 @@ class Settings:
 
     def __init__(self, game: nn.Module, optimizer: torch.optim.Optimizer) -> None:
         self.game, self.optimizer = game, optimizer
-        self._initial = self._numbers()
+        self.initial = self._numbers()
 
     def state_dict(self) -> dict[str, Any]:
-        changed = {key: x for key, x in self._numbers().items() if x != self._initial.get(key)}
+        changed = {key: x for key, x in self._numbers().items() if x != self.initial.get(key)}
         for name, baselines in self._baselines():
             changed[f"{name}/baselines"] = {key: dict(vars(x)) for key, x in baselines.items()}
         return changed

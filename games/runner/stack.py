@@ -8,18 +8,16 @@ from torch.optim import Optimizer
 
 from callbacks import CompositionalityLogger, checkpoints
 from callbacks.checkpoints import Checkpoint
-from channels import NoiseSchedule, NoisySender
+from channels import NoisySender
 from compolab.engine import Callback, make_trainer
 from compolab.engine.wrapper import Wrapper
 from compolab.files.runs import HELD_OUT, RunFolder
-from compolab.metrics.summary import LOGGED
 from compolab.stacked.grouping import Member
-from games.options import SenderOptions
 from games.parts.setup import Setup
 from games.runner.batches import Batches
 from games.runner.evaluation import Evaluation
 from games.runner.run import Run
-from games.runner.schedules import KlSchedule, generation_callbacks
+from games.runner.schedules import NoiseAndKl, generation_callbacks
 from games.runner.scores import ScoredGame
 from games.runner.seeding import Seeding
 from games.runner.settings import Settings
@@ -66,7 +64,7 @@ class Stack:
         self.optimizer = self._make_optimizer(setup)
         self.scheduler = spec.scheduler(setup.options, self.optimizer) if spec.scheduler else None
         self.callbacks = spec.callbacks(setup.options, self.bare_game)
-        self._settings = Settings(self.game, self.optimizer)
+        self.settings = Settings(self.game, self.optimizer)
         self._stateful: dict[str, Any] = {
             f"{index}.{type(part).__name__}": part
             for index, part in enumerate(
@@ -78,12 +76,7 @@ class Stack:
     def trainer(self, recorders: Sequence[Callback] = ()) -> Any:
         """The callbacks first set the draws and levels, then measure, and then record."""
         run, options = self.run, self.run.options
-        noise = NoiseSchedule(
-            self.channel, options.noise_warmup, options.noise_start, options.noise_cycle
-        )
-        setting = [Seeding(self.streams), noise, *self._renewing()]
-        if isinstance(options, SenderOptions):
-            setting.append(KlSchedule(self.bare_game, noise, options))
+        setting = [Seeding(self.streams), NoiseAndKl(self.bare_game, options), *self._renewing()]
         trainer = make_trainer(
             run.engine,
             self.played,
@@ -110,13 +103,13 @@ class Stack:
     def checkpoint(self, slot: int, epoch: int) -> Checkpoint:
         own = slot if self.run.structure.all_stacked else None
         return checkpoints.take(self.game, self.optimizer, own, epoch) | {
-            "settings": self._settings.state_dict(),
+            "settings": self.settings.state_dict(),
             "callbacks": {name: each.state_dict() for name, each in self._stateful.items()},
         }
 
     def restore(self, by_slot: Sequence[Checkpoint]) -> None:
         self._restore_agents(by_slot)
-        self._settings.load_state_dict(by_slot[0]["settings"])
+        self.settings.load_state_dict(by_slot[0]["settings"])
         self._restored = by_slot[0]["callbacks"]
         for name in self._stateful.keys() & self._restored.keys():
             self._stateful[name].load_state_dict(self._restored[name])
@@ -136,17 +129,14 @@ class Stack:
         return [self.game.means, self._logger(), self.evaluation]
 
     def _logger(self) -> Callback:
-        if not self.run.data.training_sees_labels:
-            return UnlabelledMetrics(self.game, self.batches, self._metrics())
-        eos = self.run.structure.eos
-        return CompositionalityLogger("labels", eos=eos, echo=False, metrics=self._metrics())
+        run, options = self.run, vars(self.run.options)
+        added = {each.name: each.bound(options) for each in run.plugins.metrics}
+        if not run.data.training_sees_labels:
+            return UnlabelledMetrics(self.game, self.batches, added)
+        eos = run.structure.eos
+        return CompositionalityLogger("labels", eos=eos, echo=False, extra_metrics=added)
 
     def _each(self, name: str) -> Any:
         """A per-run option as the plugins take it: a list if there is a run axis."""
         values = [member[name] for member in self.seats]
         return values if self.run.structure.run_axis else values[0]
-
-    def _metrics(self) -> dict[str, Any]:
-        ours = [*LOGGED, *["length_entropy"] * (self.run.structure.eos is not None)]
-        added = {each.name: each.bound(vars(self.run.options)) for each in self.run.plugins.metrics}
-        return {name: name for name in ours} | added

@@ -53,11 +53,11 @@ def _examine(run: Run, key: str) -> Stacking:
     limits = [run.spec.stack_size(data), MAX_PRESSED_BATCH**2 // options.batch_size**2]
     if data.images is None and run.device.type == "cpu":  # Images may need pretraining first.
         limits.append(MAX_STACK_BYTES // bytes_per_run(run))
-    if not data.splits_evenly(options):
-        can_pad = structure.takes_padded_pools and not data.shows_pixels
-        limits.append(MAX_UNEVEN_ROWS // len(data.world) if can_pad else 1)
     if not structure.run_axis:
         obstacle = find_obstacle(run) if min(limits) > 1 else "one run of it fills a stack"
         if obstacle:
             return Stacking(key, 1, obstacle)
+    if not data.splits_evenly(options):
+        can_pad = structure.takes_padded_pools and not data.shows_pixels
+        limits.append(MAX_UNEVEN_ROWS // len(data.world) if can_pad else 1)
     return Stacking(key, max(1, min(limits) // max(options.senders, options.receivers)), None)

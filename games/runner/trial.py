@@ -37,6 +37,8 @@ def find_obstacle(run: Run) -> str | None:
                 return f"its callback {name} doesn't declare `stacks = True`"
         if len({repr(x.optimizer.state_dict()["param_groups"]) for x in (alone, pair)}) > 1:
             return "its optimiser groups the weights by their shapes, which a stack changes"
+        if names := dict(alone.settings.initial.items() ^ pair.settings.initial.items()):
+            return f"{min(names)} differs between runs, and is no parameter or buffer"
         expected, found = _play(alone), _play(pair)
     except Exception as error:  # If a lone run has the same fault, training will show it.
         frames = (frame.f_locals.get("self") for frame, _ in walk_tb(error.__traceback__))

@@ -10,7 +10,7 @@ import torch
 from compolab.engine import Callback, Interaction
 from compolab.engine.interactions import eos_to_the_end, rows_by_run
 from compolab.metrics.probe import probe_accuracies
-from compolab.metrics.summary import choose_metrics, embedding_metrics, language_metrics
+from compolab.metrics.summary import LOGGED, choose_metrics, embedding_metrics, language_metrics
 from games.parts.unlabelled import PickInBatch, UnlabelledData
 from games.runner.batches import Batches, OrderedBatches
 from games.runner.scores import ScoredGame
@@ -19,11 +19,13 @@ from games.runner.scores import ScoredGame
 class UnlabelledMetrics(Callback):
     """Takes the place of `CompositionalityLogger`, and scores the same rows: the test set."""
 
-    def __init__(self, game: ScoredGame, batches: Batches, metrics: Mapping[str, Any]) -> None:
+    def __init__(self, game: ScoredGame, batches: Batches, added: Mapping[str, Any]) -> None:
         data, task = batches.run.data, batches.task
         assert isinstance(data, UnlabelledData) and isinstance(task, PickInBatch)
         self.game, self.batches, self.data, self.task = game, batches, data, task
-        self.metrics, self.eos = choose_metrics(metrics), batches.run.structure.eos
+        self.eos = batches.run.structure.eos
+        ours = [*LOGGED, *["length_entropy"] * (self.eos is not None)]
+        self.metrics = {**choose_metrics(ours), **choose_metrics(added)}
 
     @torch.no_grad()
     def on_validation_end(self, loss: float, logs: Interaction, epoch: int) -> None:

@@ -252,7 +252,7 @@ def decaying_matrices(options, weights):
     [
         (ending_in(lambda options: Branching()), "its Branching fails"),
         (ending_in(lambda options: Projecting()), "receiver.2 (Projecting) gives other"),
-        (ending_in(lambda options: nn.LeakyReLU(options.noise[0])), "receiver.2 (LeakyReLU)"),
+        (ending_in(lambda options: nn.LeakyReLU(options.noise[0])), "receiver.2.negative_slope"),
         (ending_in(lambda options: Rarely()), "NumPy"),
         ({"task": lambda options: Jittering()}, "its task's batch"),
         ({"callbacks": lambda options, game: [Callback()]}, "its callback Callback"),
@@ -271,3 +271,15 @@ def test_a_game_that_cannot_be_stacked_says_so_and_trains_all_the_same(tmp_path,
     assert [len(x.config()["execution"]["stack"]) for x in folders] == [1, 1]
     assert all(x.status()["state"] == "finished" for x in folders)
     assert capsys.readouterr().err.count("a seed at a time, because its Branching") == 1
+
+
+def test_a_loss_that_is_nan_for_some_test_objects_fails_the_run(tmp_path):
+    class Spoilt(PlainGame):
+        def objective(self, task_loss, message):
+            is_first = torch.arange(len(task_loss)) == 0
+            return task_loss if self.training else task_loss.masked_fill(is_first, torch.nan)
+
+    with pytest.raises(SystemExit, match="1"):
+        train(replace(SPEC, build=Spoilt), tmp_path, MEMBERS[:2], "--n_epochs 1")
+    assert RunFolder(tmp_path / "4").config()["execution"]["slot"] == 1
+    assert RunFolder(tmp_path / "4").status()["state"] == "failed"

@@ -92,7 +92,7 @@ class TrainedRun:
 
     @property
     def sender(self) -> nn.Module:
-        """If the game trains in stacks, both agents' tensors lead with a run axis of length 1."""
+        """In a game of stacked layers, both agents' tensors lead with a run axis of length 1."""
         return self.game.sender
 
     @property

@@ -78,13 +78,14 @@ def _command(run: Run, params: Sequence[str]) -> list[str]:
 
 
 def _candidate(run: Run, size: int) -> Candidate:
-    """The caller has chosen the runs, so a stack may hold all `size` of them."""
+    """The caller has chosen the runs, so stacked layers take all `size` of them at once."""
     recorded = run.folder.config()["execution"] if run.folder.started else None
     if size == 1 and len((recorded or {}).get("stack", ())) < 2:
         return Candidate("", size, run.member, recorded)
     stacking = stacking_of(run)
     if stacking.obstacle and recorded and len(recorded["stack"]) > 1:
         raise InputError(f"{run.folder.path} began in a stack, but now {stacking.obstacle}")
+    size = size if run.structure.run_axis else min(size, stacking.size)
     return Candidate(stacking.key, size, run.member, recorded)
 
 

@@ -16,6 +16,7 @@ from compolab.stacked.plain import PlainStack, tensors_in
 from compolab.stacked.streams import Streams
 from games import Data, Game, GameSpec, Sender, SenderOptions, flag, load_run
 from games.parts.tasks import NameAttributes
+from games.runner.memory import bytes_per_run
 from games.runner.preparing import prepare
 from games.runner.stacking import stacking_of
 
@@ -283,3 +284,12 @@ def test_a_loss_that_is_nan_for_some_test_objects_fails_the_run(tmp_path):
         train(replace(SPEC, build=Spoilt), tmp_path, MEMBERS[:2], "--n_epochs 1")
     assert RunFolder(tmp_path / "4").config()["execution"]["slot"] == 1
     assert RunFolder(tmp_path / "4").status()["state"] == "failed"
+
+
+@pytest.mark.slow
+def test_a_large_game_gets_smaller_stacks(tmp_path, monkeypatch):
+    spec = replace(SPEC)
+    one = bytes_per_run(prepare(spec, ["--batch_size", "16", "--no_cuda"]))
+    monkeypatch.setattr("games.runner.stacking.MAX_STACK_BYTES", int(2.5 * one))
+    folders = train(spec, tmp_path, MEMBERS, "--n_epochs 1")
+    assert sorted(len(x.config()["execution"]["stack"]) for x in folders) == [1, 2, 2]

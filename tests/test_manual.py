@@ -51,11 +51,13 @@ def test_the_study_is_one_stack_and_one_table():
 
 
 @pytest.mark.slow
-def test_a_channel_loss_and_metric_in_one_short_file_are_swept_and_reported():
+def test_a_channel_loss_and_metric_in_one_short_file_are_swept_and_reported(capsys):
     source = Path(shutil.copy(ROOT / "examples/mine.py", ".")).read_text()
     assert len(source.splitlines()) < 40
     folder = run_commands(source)
+    assert "a seed at a time, because the channel mine:Sticky" in capsys.readouterr().err
     results = compolab.load_results(folder)
+    assert not any("a seed at a time" in str(each) for each in results["warnings"])
     assert sorted(results["weight"]) == [0, 0, 0.1, 0.1]
     assert (results["symbols_changed"] > 0).all()
     assert ((results["short_words"] > 0) == (results["weight"] > 0)).all()

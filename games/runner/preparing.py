@@ -45,10 +45,11 @@ def plan(spec: GameDefinition, params: Sequence[str], kept: Defaults, elsewhere:
     then, today = (_defaults(spec.options, preset, each) for each in (kept, None))
     changed = [x for x in then if json.dumps(then[x]) != json.dumps(today[x])]
     old = [x for x in changed if options[x] != today[x] and x not in run.given]
-    warnings = [*run.warnings, *stacking.notes]
+    warnings = list(run.warnings)
     if names := "preset" if "preset" in old else ", ".join(old):
         warnings.append(f"this sweep keeps the defaults it began with, for {names}")
-    return Plan(stacking.key, stacking.size, run.member, options, then, run.inputs(), warnings)
+    where = stacking.key, stacking.size, run.member
+    return Plan(*where, options, then, run.inputs(), warnings, stacking.notes)
 
 
 def prepare(

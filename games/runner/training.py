@@ -52,7 +52,7 @@ def train(
                     run.folder.repair(damage)
         pending = [run for run in runs if not run.ended]
         if len(pending) > 1:
-            print_notes(list({note: 0 for run in pending for note in stacking_of(run).notes}))
+            print_notes(dict.fromkeys(x for run in pending for x in stacking_of(run).notes))
         for group in group_into_stacks([_candidate(run, len(pending)) for run in pending]):
             by_slot = {slot: pending[index] for slot, index in group.slots.items()}
             with refusing_excess(list(by_slot.values())):

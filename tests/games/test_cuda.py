@@ -36,7 +36,7 @@ def test_an_update_never_reads_a_value_on_the_host(lab, setting, flags):
     *tensors, aux_input = next(iter(stack.batches.training(1)))
     batch = [None if part is None else part.to("meta") for part in tensors]
     batch.append({name: part.to("meta") for name, part in aux_input.items()})
-    stack.streams.uniform = lambda name, shape, peek=False: torch.empty(shape, device="meta")
+    stack.streams.uniform = lambda name, shape, *_, **__: torch.empty(shape, device="meta")
     loss, _ = stack.game.to("meta")(*batch)
     loss.backward()
     assert all(weight.grad.is_meta for weight in stack.game.parameters())

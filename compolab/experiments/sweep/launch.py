@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from compolab.errors import InputError, say
+from compolab.errors import InputError, print_notes, say
 from compolab.experiments.sweep import local, progress, slurm
 from compolab.experiments.sweep.changed_inputs import check_inputs
 from compolab.experiments.sweep.folder_names import place_runs
@@ -76,6 +76,7 @@ def run_sweep(
         size = how.stack_size if planner.has_spec else None
         stacks = make_stacks(missing, len(workers), size, number)
         say(f"Runs: {len(runs)}, to train: {len(missing)}, stacks: {len(stacks)}")
+        print_notes(dict.fromkeys(note for run in missing for note in run.plan.notes))
         warned = _warn(warning for run in missing for warning in run.plan.warnings)
         if how.dry_run:
             _list_runs(runs, queued)

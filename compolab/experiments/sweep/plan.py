@@ -22,3 +22,5 @@ class Plan:
     inputs: dict[str, str] = field(default_factory=dict)
     """Digests of the run's data, input files and source files."""
     warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """Unlike warnings, they say nothing about the results, and are not stored."""

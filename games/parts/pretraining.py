@@ -95,16 +95,17 @@ class PretrainedData(Data):
 
     @cached_property
     def array(self) -> np.ndarray:
-        return np.load(self._folder / "features.npy")
+        source = self.images.checksum, self.options.pixels, _digest(self.vision_weights)
+        return np.load(cached("vision_features", source, VERSION, self._encode) / "features.npy")
 
-    @cached_property
-    def vision_weights(self) -> dict[str, Tensor]:
-        return torch.load(self._folder / "weights.pt", weights_only=True)
+    @property
+    def vision_weights(self) -> Mapping[str, Tensor]:
+        return self.stored or self._classifier[0].state_dict()
 
     @cached_property
     def vision_acc(self) -> float:
-        """The share of test images that the pretrained classifier got right."""
-        return float(np.load(self._folder / "accuracy.npy"))
+        """The share of test images that the pretrained classifier gets right."""
+        return self._accuracy(torch.from_numpy(self.array))
 
     @cached_property
     def _split(self) -> Split:
@@ -119,44 +120,53 @@ class PretrainedData(Data):
         return self.input_shape, settings, scrambling_changes_split
 
     @cached_property
-    def _folder(self) -> Path:
-        stored = [_digest(self.stored)] if self.stored else []
-        source = (self.images.checksum, *self._recipe, *stored)
-        return cached("pretrained_vision", source, VERSION, self._build)
+    def _classes(self) -> Tensor:
+        return torch.from_numpy(row_ids(self.world.meanings))
 
-    def _build(self, folder: Path) -> None:
-        """Cache the encoder's weights, every image's features, and the classifier's accuracy."""
+    @cached_property
+    def _classifier(self) -> nn.Sequential:
+        source = self.images.checksum, *self._recipe
+        weights = cached("vision_classifier", source, VERSION, self._pretrain) / "weights.pt"
+        classifier, _ = self._untrained()
+        classifier.load_state_dict(torch.load(weights, weights_only=True))
+        return classifier
+
+    def _untrained(self) -> tuple[nn.Sequential, np.random.Generator]:
+        """An encoder with a linear head, and the generator that drew their weights."""
         rng = generator(self.options.vision_seed, "pretraining")
         vision = encoder([rng], self.options, self.input_shape, torch.device("cpu"))
-        classes = torch.from_numpy(row_ids(self.world.meanings))
-        if self.stored:
-            vision.load_state_dict(self.stored)
-        else:
-            print(f"Pretraining vision on {self.images.world.name}, once", file=sys.stderr)
-            head = Dense([rng], WIDTH, int(classes.max()) + 1, glorot=True)
-            self._train(nn.Sequential(vision, head), classes, rng)
-        # One array is filled in place. A list of small tensors would fragment a GB of memory.
-        features = torch.empty(len(self.world), WIDTH)
-        with torch.no_grad():
-            for part in torch.arange(len(self.world)).split(EVALUATION_BATCH):
-                features[part] = vision(self.images.images(part[None]))[0]
-        write_array(folder / "features.npy", features.numpy())
-        checkpoints.save(folder / "weights.pt", vision.state_dict())
-        if not self.stored:
-            test = torch.from_numpy(self._split.test)
-            accuracy = (head(features[None, test])[0].argmax(-1) == classes[test]).double().mean()
-            write_array(folder / "accuracy.npy", accuracy.numpy())
-            share = f"{accuracy:.1%} of the {self.options.test_images} images"
-            print(f"It classifies {share} correctly", file=sys.stderr)
+        head = Dense([rng], WIDTH, self.n_meanings, glorot=True)
+        return nn.Sequential(vision, head), rng
 
-    def _train(self, classifier: nn.Module, classes: Tensor, rng: np.random.Generator) -> None:
+    def _pretrain(self, folder: Path) -> None:
+        print(f"Pretraining vision on {self.images.world.name}, once", file=sys.stderr)
+        classifier, rng = self._untrained()
         optimizer = torch.optim.Adam(classifier.parameters(), LEARNING_RATE, fused=True)
         for _ in range(self.options.vision_updates):
             batch = torch.from_numpy(rng.choice(self._split.train, BATCH_SIZE))
             logits = classifier(self.images.images(batch[None]))[0]
             optimizer.zero_grad()
-            nn.functional.cross_entropy(logits, classes[batch]).backward()
+            nn.functional.cross_entropy(logits, self._classes[batch]).backward()
             optimizer.step()
+        checkpoints.save(folder / "weights.pt", classifier.state_dict())
+
+    @torch.no_grad()
+    def _encode(self, folder: Path) -> None:
+        vision = self._untrained()[0][0]
+        vision.load_state_dict(self.vision_weights)
+        # One array is filled in place. A list of small tensors would fragment a GB of memory.
+        features = torch.empty(len(self.world), WIDTH)
+        for part in torch.arange(len(self.world)).split(EVALUATION_BATCH):
+            features[part] = vision(self.images.images(part[None]))[0]
+        write_array(folder / "features.npy", features.numpy())
+        if not self.stored:
+            share = f"{self._accuracy(features):.1%} of the {self.options.test_images} images"
+            print(f"The pretrained vision classifies {share} correctly", file=sys.stderr)
+
+    def _accuracy(self, features: Tensor) -> float:
+        head, test = self._classifier[1], self._split.test
+        guesses = head(features[None, test])[0].argmax(-1)
+        return float((guesses == self._classes[test]).double().mean())
 
 
 def _digest(weights: Mapping[str, Tensor]) -> str:

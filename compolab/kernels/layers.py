@@ -32,7 +32,8 @@ def dense_layers(x: Tensor, layers: Sequence[tuple[Tensor, Tensor, bool]]) -> Te
 
 def torch_dense(x: Tensor, layers: Iterable[tuple[Tensor, Tensor, bool]]) -> Tensor:
     for weight, bias, elu in layers:
-        x = torch.baddbmm(bias, x, weight) if x.is_floating_point() else bias + _rows(x, weight)
+        is_ids = not x.is_floating_point() and x.shape[-1] < weight.shape[1]
+        x = bias + _rows(x, weight) if is_ids else torch.baddbmm(bias, x, weight)
         x = elu_(x) if elu else x
     return x
 

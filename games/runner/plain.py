@@ -6,6 +6,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from compolab.errors import InputError
 from compolab.stacked.plain import PlainStack
 from compolab.stacked.streams import Streams
 from games.parts.estimators import Estimator
@@ -19,6 +20,9 @@ def stack_games(games: Sequence[Game], streams: Streams) -> Game:
     the run axis, as it does with stacked layers.
     """
     game: Any = games[0]
+    first, second = map(_own_parts, games[:2])
+    if shared := [name for name, part in first.items() if part is second.get(name)]:
+        raise InputError(f"`build` gives every run the same object as {shared[0]}")
     stack = PlainStack(games, streams)
     for module in game.modules():
         module.register_forward_hook = partial(_hook_for_all_runs, stack, module)
@@ -32,11 +36,15 @@ def stack_games(games: Sequence[Game], streams: Streams) -> Game:
         agent.forward = stack.for_each_run(agent.forward)
     if type(game).objective is not Game.objective:
         game.objective = stack.for_each_run(game.objective)
-    if isinstance(game.loss, nn.Module):
-        game.loss.forward = stack.for_each_run(partial(_with_batch_axis, game.loss.forward))
-    elif not getattr(game.loss, "__module__", "").startswith("games.parts."):  # Ours take a stack.
-        game.loss = stack.for_each_run(partial(_with_batch_axis, game.loss))
+    if not getattr(game.loss, "__module__", "").startswith("games.parts."):  # Ours take a stack.
+        vars(game)["loss"] = stack.for_each_run(partial(_with_batch_axis, game.loss))
     return game
+
+
+def _own_parts(game: Game) -> dict[str, Any]:
+    """What stacking changes in place."""
+    agents = {"sender": game.sender, "receiver": game.receiver}
+    return agents | dict(game.named_parameters()) | dict(game.named_buffers())
 
 
 def _hook_for_all_runs(stack: PlainStack, module: nn.Module, hook: Any, **options: Any) -> Any:

@@ -3,6 +3,7 @@
 import random
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import partial
 from traceback import walk_tb
 from typing import Any
@@ -19,6 +20,7 @@ from games.runner.seeding import Seeding
 from games.runner.stack import Stack
 
 TOLERANCE = 1e-3  # Of a tensor's largest entry, or of all the gradients' largest.
+LARGE = 1e4  # Such a gradient is clipped, if the game clips any. A stack's norm would mix runs.
 
 Record = dict[str, list[Tensor]]
 """What each part of a game computed for one run, in the order in which the parts finished."""
@@ -66,17 +68,19 @@ def _play(stack: Stack) -> Record:
         record[part] += [(x[-1] if len(stack.members) > 1 else x).detach().clone() for x in tensors]
 
     game = stack.bare_game
-    for role, agent in (("sender", game.sender.wrapped), ("receiver", game.receiver)):
-        for name, module in agent.named_modules(prefix=role):
-            if not isinstance(module, Estimator):
-                module.register_forward_hook(partial(keep, f"{name} ({type(module).__name__})"))
-    with Seeding(stack.streams):
+    with Seeding(stack.streams), ExitStack() as hooks:
+        for role, agent in (("sender", game.sender.wrapped), ("receiver", game.receiver)):
+            for name, module in agent.named_modules(prefix=role):
+                if not isinstance(module, Estimator):
+                    hook = partial(keep, f"{name} ({type(module).__name__})")
+                    hooks.enter_context(module.register_forward_hook(hook))
         before = _other_generators()
         for batch in stack.batches.training(2):
             keep("its task's batch", batch)
-            stack.game(*batch)[0].backward()
+            (LARGE * stack.game(*batch)[0]).backward()
         with torch.no_grad():
             stack.game.eval()(*next(iter(stack.batches.test())))
+        stack.optimizer.step()
         if _other_generators() != before:
             record["NumPy"] = []
     record["its loss"] = [values[0, -1] for _, values in sorted(stack.game.means.take().items())]

@@ -248,6 +248,15 @@ def decaying_matrices(options, weights):
     return torch.optim.SGD([{"params": groups[0], "weight_decay": 1e-6}, {"params": groups[1]}])
 
 
+def clipping(options, weights):
+    def clip(*_):
+        nn.utils.clip_grad_norm_(weights, 100.0)
+
+    optimizer = torch.optim.SGD(weights)
+    optimizer.register_step_pre_hook(clip)
+    return optimizer
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
@@ -258,6 +267,7 @@ def decaying_matrices(options, weights):
         ({"task": lambda options: Jittering()}, "its task's batch"),
         ({"callbacks": lambda options, game: [Callback()]}, "its callback Callback"),
         ({"optimizer": decaying_matrices}, "groups the weights"),
+        ({"optimizer": clipping}, "its gradient"),
     ],
 )
 def test_what_a_stack_would_change_is_named(tmp_path, change, cause):
@@ -293,3 +303,32 @@ def test_a_large_game_gets_smaller_stacks(tmp_path, monkeypatch):
     monkeypatch.setattr("games.runner.stacking.MAX_STACK_BYTES", int(2.5 * one))
     folders = train(spec, tmp_path, MEMBERS, "--n_epochs 1")
     assert sorted(len(x.config()["execution"]["stack"]) for x in folders) == [1, 2, 2]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("layer", "size"), [(nn.Linear(8, 8).requires_grad_(False), 1), (nn.Tanh(), 2)]
+)
+def test_a_module_that_all_runs_share_is_left_as_it_is(tmp_path, layer, size):
+    x, spec = torch.ones(8), replace(SPEC, **ending_in(lambda options: layer))
+    before = layer(x)
+    folders = train(spec, tmp_path, MEMBERS[:2], "--n_epochs 1")
+    assert [len(each.config()["execution"]["stack"]) for each in folders] == [size, size]
+    assert torch.equal(layer(x), before)
+
+
+@pytest.mark.slow
+def test_a_loss_may_be_a_module_with_weights(tmp_path):
+    class Scaled(nn.Linear):
+        def forward(self, _input, _message, _receiver_input, answer, labels, _aux_input):
+            return NameAttributes().loss(None, None, None, super().forward(answer), labels, None)
+
+    def build(options, setup):
+        game = PlainGame(options, setup)
+        return Game(game.sender, game.receiver, Scaled(8, 8))
+
+    spec = replace(SPEC, build=build)
+    _, stacked = train(spec, tmp_path / "stack", MEMBERS[:2])
+    (alone,) = train(spec, tmp_path / "alone", MEMBERS[1:2])
+    assert stacked.config()["execution"]["slot"] == 1
+    assert stacked.lines()[-1] == pytest.approx(alone.lines()[-1], abs=1e-4)

@@ -316,7 +316,12 @@ def test_a_run_gets_the_same_bits_beside_a_diverged_one(fused):
 
 def test_shapes_that_dont_fit_never_reach_c(fused):
     x, weight, bias = dense_inputs(2, 3, 4, 5)
-    for args in [(x[:1], weight, bias), (x[..., :3], weight, bias), (x, weight, bias[..., :4])]:
+    for args in [
+        (x[:1], weight, bias),
+        (x[..., :3], weight, bias),
+        (x, weight, bias[..., :4]),
+        (x.long().abs(), weight, bias),
+    ]:
         with pytest.raises(RuntimeError):
             dense(*args)
     w_x, w_h, x, hidden, cell = lstm_inputs(2, 3, 4, 5)

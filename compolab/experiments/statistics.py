@@ -23,24 +23,17 @@ class Estimate(NamedTuple):
     p: float = math.nan
 
 
-def mean_intervals(
-    samples: pd.DataFrame, bounds: tuple[float, float] = (-math.inf, math.inf)
-) -> pd.DataFrame:
-    """An `Estimate` of each row's mean, by Student's t. NaN is left out.
+def mean_intervals(samples: pd.DataFrame, bounds: Any = (-math.inf, math.inf)) -> pd.DataFrame:
+    """An `Estimate` of each row's mean, by Student's t, with its interval cut to `bounds`.
 
     Equal values say nothing about the spread, and t would claim certainty from two of them. They
     get no interval, and the p-value of the sign test.
-
-    Args:
-        bounds: The metric's range. Intervals are cut to it, unless a value lies outside.
     """
-    mean, variance, n = _moments(samples)
-    found = _t_estimates(mean, np.sqrt(variance / np.maximum(n, 1)), n - 1, n)
+    mean, squared_error, n = _moments(samples)
+    found = _t_test(mean, squared_error, n - 1, n)
+    found["low"], found["high"] = np.clip([found["low"], found["high"]], *bounds)
     sign_test = np.where(mean == 0, 1, 0.5 ** (n - 1.0))
-    found["p"] = np.where((n > 1) & (variance == 0), sign_test, found["p"])
-    values = samples.to_numpy(float)
-    if not ((values < bounds[0] - ROUNDING) | (values > bounds[1] + ROUNDING)).any():
-        found |= {end: found[end].clip(*bounds) for end in ("low", "high")}
+    found["p"] = np.where(squared_error == 0, sign_test, found["p"])
     return pd.DataFrame(found, samples.index)
 
 
@@ -51,43 +44,28 @@ def differences(treated: pd.DataFrame, control: pd.DataFrame) -> pd.DataFrame:
     seeds that both have. If those are under half of the smaller sample, it is Welch's test.
     """
     paired = mean_intervals(treated - control)
-    (mean_1, variance_1, n_1), (mean_2, variance_2, n_2) = _moments(treated), _moments(control)
+    (mean_1, error_1, n_1), (mean_2, error_2, n_2) = _moments(treated), _moments(control)
     with np.errstate(divide="ignore", invalid="ignore"):
-        part_1, part_2 = variance_1 / n_1, variance_2 / n_2
-        freedom = (part_1 + part_2) ** 2 / (part_1**2 / (n_1 - 1) + part_2**2 / (n_2 - 1))
-    fewer = np.minimum(n_1, n_2)
-    welch = _t_estimates(mean_1 - mean_2, np.sqrt(part_1 + part_2), freedom, fewer)
-    is_paired = 2 * paired["n"] >= fewer
+        freedom = (error_1 + error_2) ** 2 / (error_1**2 / (n_1 - 1) + error_2**2 / (n_2 - 1))
+    welch = _t_test(mean_1 - mean_2, error_1 + error_2, freedom, np.minimum(n_1, n_2))
+    is_paired = 2 * paired["n"] >= welch["n"]
     found = paired.where(is_paired, pd.DataFrame(welch, paired.index), axis=0)
     return found.assign(paired=is_paired)
 
 
-def mean_interval(values: ArrayLike) -> Estimate:
-    """`mean_intervals` for one sample of (N,) values."""
-    return as_estimates(mean_intervals(pd.DataFrame(np.reshape(values, (1, -1)))))[0]
-
-
-def as_estimates(frame: pd.DataFrame) -> dict[Any, Estimate]:
-    """The rows of `mean_intervals` or `differences`, by their index."""
-    columns = (frame[name].tolist() for name in Estimate._fields)
-    return dict(zip(frame.index, map(Estimate, *columns), strict=True))
-
-
 def _moments(samples: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each row's mean, variance and count."""
+    """Each row's mean, its squared standard error, and its count. NaN is left out."""
     values = samples.to_numpy(float)
     n = np.count_nonzero(~np.isnan(values), axis=1)
     mean = np.nansum(values, axis=1) / np.where(n > 0, n, np.nan)
     variance = np.nansum((values - mean[:, None]) ** 2, axis=1) / np.where(n > 1, n - 1, np.nan)
-    return mean, np.where(variance <= (ROUNDING * mean) ** 2, 0, variance), n
+    return mean, np.where(variance <= (ROUNDING * mean) ** 2, 0, variance) / n, n
 
 
-def _t_estimates(
-    value: np.ndarray, error: np.ndarray, freedom: np.ndarray, n: np.ndarray
-) -> dict[str, np.ndarray]:
-    error = np.where(error > 0, error, np.nan)
-    reach = stats.t.isf(ALPHA / 2, freedom) * error
-    p = 2 * stats.t.sf(np.abs(value) / error, freedom)
+def _t_test(value: np.ndarray, variance: np.ndarray, df: np.ndarray, n: np.ndarray) -> dict:
+    """Of estimates with this variance, and `df` degrees of freedom."""
+    error = np.sqrt(np.where(variance > 0, variance, np.nan))
+    reach, p = stats.t.isf(ALPHA / 2, df) * error, 2 * stats.t.sf(np.abs(value) / error, df)
     return {"value": value, "low": value - reach, "high": value + reach, "n": n, "p": p}
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from compolab.experiments.report.figures.style import COLOURS, MARKERS, draw_estimates
-from compolab.experiments.statistics import mean_interval
+from compolab.experiments.statistics import mean_intervals
 
 HERE = Path(__file__).parent
 INPUTS = {
@@ -21,9 +21,12 @@ METRICS = {"topsim": ("Topsim", (0.65, 1.0)), "zero_shot_acc": ("Zero-shot accur
 def draw(axes: Axes, runs: pd.DataFrame, metric: str) -> None:
     """A line along the noise for each KL weight."""
     for (kl, cells), colour, marker in zip(runs.groupby("kl"), COLOURS, MARKERS, strict=False):
-        means = {str(noise): mean_interval(each) for noise, each in cells.groupby("noise")[metric]}
+        means = mean_intervals(cells.pivot(index="noise", columns="seed", values=metric)).rename(
+            str
+        )
         label = f"KL {kl:g}" + (", as printed" if kl == 0.01 else "")
-        draw_estimates(axes, list(means), means, colour, marker=marker, markersize=4, label=label)
+        look = {"color": colour, "marker": marker, "markersize": 4, "label": label}
+        draw_estimates(axes, list(means.index), means, **look)
     axes.set_xticks(sorted(set(runs["noise"])))
     axes.grid(axis="y", alpha=0.3)
 

@@ -13,7 +13,7 @@ import torch
 from callbacks import ReceiverReset
 from compolab import cli
 from compolab.errors import InputError
-from compolab.experiments.report.figures import populations
+from compolab.experiments.report.figures import curves, populations
 from compolab.experiments.report.study import read_study
 from compolab.experiments.report.view import View
 from compolab.files.runs import RunFolder
@@ -288,8 +288,8 @@ def test_a_game_that_cannot_be_a_population_is_refused(tmp_path, refused, change
 def test_a_report_draws_who_understands_whom(lab):
     folder = lab.train("linear", f"{SMALL} --pairs 4 --graph ring")
     view = View(read_study(folder.path))
-    (image,) = populations.understanding(view).figure.axes[0].images
+    (image,) = populations.understanding(view).axes[0].images
     np.testing.assert_allclose(image.get_array(), folder.population()["by_pair"]["acc_attr"])
-    (curve,) = populations.agreement(view, view.finished).figure.axes[0].lines
+    (curve,) = curves.learning(view, view.finished, ["agreement"]).axes[0].lines
     assert list(curve.get_ydata()) == pytest.approx([x["agreement"] for x in folder.lines()])
     assert "topsim_sender_0" not in view.study.metrics

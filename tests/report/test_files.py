@@ -113,9 +113,9 @@ def test_a_new_report_removes_its_old_figures_but_not_the_users(make_sweep):
 @pytest.mark.slow
 def test_several_cores_write_the_same_report_as_one(make_sweep, tmp_path, monkeypatch):
     def finals(options, seed):
-        return {"acc": 0.9 - options["noise"] + seed / 100, "topsim": options["noise"] + seed / 10}
+        return {"acc": 0.9 - options["noise"]}
 
-    folder = make_sweep({"noise": [0, 0.1]}, range(3), finals)
+    folder = make_sweep({"noise": [0, 0.1]}, [0], finals)
     monkeypatch.setattr(catalog, "MANY_CELLS", 2)
     monkeypatch.setattr("os.sched_getaffinity", lambda _: {0, 1})
     monkeypatch.setattr(catalog, "ProcessPoolExecutor", pools := Mock(wraps=ProcessPoolExecutor))

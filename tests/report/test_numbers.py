@@ -15,7 +15,7 @@ import compolab
 from compolab.errors import InputError
 from compolab.experiments.report import tables
 from compolab.experiments.report.command import main
-from compolab.experiments.report.csv_files import to_csv
+from compolab.experiments.report.document import to_csv
 from compolab.experiments.report.study import make_study, read_study
 from compolab.experiments.report.view import View
 from compolab.experiments.sweep.manifest import Manifest, read_manifest, write_manifest
@@ -81,14 +81,14 @@ def test_with_no_true_effect_at_most_7_tables_in_100_have_a_bold_entry(seeds):
     runs = pd.DataFrame(values.reshape(-1, 5000)).add_prefix("m")
     runs["options"] = [{"noise": noise} for noise in (0, 0.1, 0.3) for _ in range(seeds)]
     runs["seed"] = [*range(seeds)] * 3
-    view = View(make_study(Path(), "", runs), metrics=list(runs)[:5])
-    assert len(view.metrics_by_table) == 1000
+    view = View(make_study(Path(), "", runs.to_dict("records")), metrics=list(runs)[:5])
+    assert len(view.by_table) == 1000
     uncorrected, bold = (
         (view.differences[["p", "p_holm"]] < 0.05).to_numpy().T.reshape(2, 1000, -1).any(axis=2)
     )
     assert bold.mean() <= 0.07 and uncorrected.mean() > 0.3
     for index in (*np.flatnonzero(bold)[:3], *np.flatnonzero(uncorrected & ~bold)[:3]):
-        rows = tables.results(view, "", view.metrics_by_table[index], means=False).rows
+        rows = tables.results(view, "", view.by_table[index], means=False).rows
         assert any(entry.emphasis for row in rows for entry in row) == bold[index]
 
 
@@ -337,6 +337,11 @@ def test_csv_columns_stay_distinct_and_each_row_names_its_data(make_sweep):
         "toy_set,a,1,0,finished,0.5,3,",
     ]
     assert len(rows_of(view, "tidy.csv")) == 4 * 2
+    assert ",".join(rows_of(view, "summary.csv")[0]) == (
+        "dataset,option_dataset,temperature,metric,mean,ci_low,ci_high,n,undefined,finished,failed,"
+        "unfinished,duplicate,baseline,difference,difference_low,difference_high,pairs,p,p_holm,"
+        "warnings"
+    )
 
 
 @pytest.mark.parametrize(
@@ -347,7 +352,7 @@ def test_csv_columns_stay_distinct_and_each_row_names_its_data(make_sweep):
         (["--baseline", "noise=0.3"], "choose from 0, 0.5"),
         (["--baseline", "noise"], "expected OPTION=VALUE"),
         (["--where", "noise=1,features=a,b"], "no runs with noise 1, features a,b"),
-        (["--last", "0"], "--last must be at least 1"),
+        (["--last", "0"], "--last must be a whole number from 1"),
     ],
 )
 def test_mistakes_are_named_and_write_nothing(make_sweep, flags, message):

@@ -14,7 +14,7 @@ from PIL import Image
 import compolab
 from compolab.experiments.report import document, tables
 from compolab.experiments.report.command import main
-from compolab.experiments.report.figures import curves, language_grids, languages, levels
+from compolab.experiments.report.figures import curves, languages, levels
 from compolab.experiments.report.study import read_study
 from compolab.experiments.report.view import View
 
@@ -34,7 +34,7 @@ def test_zero_shot_accuracy_leads_and_its_axes_stay_within_its_range(make_sweep)
         "Zero-shot accuracy",
     )
     for draw in (levels.metrics, curves.learning):
-        zero_shot, accuracy, *_ = draw(view, view.finished, view.metrics).figure.axes
+        zero_shot, accuracy, *_ = draw(view, view.finished, view.metrics).axes
         assert zero_shot.get_title() == "Zero-shot accuracy"
         assert zero_shot.get_ylim() == (0, 1) and accuracy.get_ylim()[1] == 1
 
@@ -46,11 +46,11 @@ def test_held_out_meanings_are_framed_by_whether_they_were_understood(make_sweep
         "a,b,message,count,understood\nx,q,0 1,4,3\ny,p,1 0,4,1\n"
     )
     view = View(read_study(folder))
-    (grid,), _ = language_grids.median_grids(view)
+    (grid,), _ = languages.median_grids(view)
     assert grid.messages == {(0, 0): [0, 0], (0, 1): [0, 1], (1, 0): [1, 0]}
     assert grid.understood == {(0, 1): True, (1, 0): False}
     assert {"held out, understood", "held out, misunderstood"} < texts(
-        languages.sheet(view, [grid]).figure
+        languages.sheet(view, [grid])
     )
 
 
@@ -61,14 +61,14 @@ def test_empty_panels_are_left_out_and_series_differ_without_colour(make_sweep):
 
     view = View(read_study(make_sweep({"noise": [0, 1], "ct": [0, 1]}, range(2), finals)))
     names = ["acc", "topsim", "posdis"]
-    learning = curves.learning(view, view.finished, names).figure
+    learning = curves.learning(view, view.finished, names)
     assert [ax.get_title() for ax in learning.axes if ax.get_visible()] == [
         "Accuracy",
         "",
         "Topsim",
     ]
     assert len({line.get_linestyle() for line in learning.axes[0].lines}) == 2
-    first, second = levels.metrics(view, view.finished, names).figure.axes[0].lines
+    first, second = levels.metrics(view, view.finished, names).axes[0].lines
     assert first.get_marker() != second.get_marker()
     assert first.get_linestyle() != second.get_linestyle()
 

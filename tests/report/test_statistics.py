@@ -6,10 +6,9 @@ import pytest
 from scipy import stats
 
 from compolab.experiments.statistics import (
-    as_estimates,
+    Estimate,
     differences,
     holm,
-    mean_interval,
     mean_intervals,
     mean_of_best,
     spearman,
@@ -19,7 +18,11 @@ NAN = math.nan
 
 
 def paired_difference(values, baseline):
-    return as_estimates(differences(values.to_frame().T, baseline.to_frame().T))[0]
+    return Estimate(*differences(values.to_frame().T, baseline.to_frame().T).iloc[0].iloc[:-1])
+
+
+def mean_interval(values):
+    return Estimate(*mean_intervals(pd.DataFrame([values], dtype=float)).iloc[0])
 
 
 @pytest.mark.parametrize("n", [2, 5, 100])

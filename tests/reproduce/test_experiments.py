@@ -5,14 +5,15 @@ import math
 import pytest
 
 from compolab.errors import InputError
+from compolab.experiments.report.cells import as_text
 from compolab.experiments.report.figures import catalog
-from compolab.experiments.report.settings import as_text
 from compolab.experiments.report.study import read_study
-from compolab.experiments.reproduce import SCALES, comparison, verdicts
-from compolab.experiments.reproduce.catalog import EXPERIMENTS, cost
-from compolab.experiments.reproduce.command import main
-from compolab.experiments.reproduce.departures import departures
-from compolab.experiments.reproduce.judging import judge, judge_all
+from compolab.experiments.reproduce import comparison, report
+from compolab.experiments.reproduce.command import EXPERIMENTS, SCALES, main
+from compolab.experiments.reproduce.comparison import departures
+from compolab.experiments.reproduce.experiment import n_updates
+from compolab.experiments.reproduce.training import fresh_seeds
+from compolab.experiments.reproduce.verdicts import judge, judge_all
 from compolab.experiments.statistics import Estimate
 from compolab.experiments.sweep.grid import as_flags
 from compolab.experiments.sweep.manifest import Manifest, SweepRun, read_manifest, write_manifest
@@ -32,7 +33,7 @@ def invented(tmp_path):
     def make(name, finals, seeds=range(100, 106), scale="paper", **overrides):
         experiment, runs = EXPERIMENTS[name], []
         for index, options in enumerate(experiment.grid(scale, overrides)):
-            updates = experiment.paper.length({k: as_text(v) for k, v in options.items()})
+            updates = n_updates(options)
             for seed in seeds:
                 run = SweepRun(tmp_path / f"{index}-{seed}", options, seed)
                 run.folder.mkdir()
@@ -50,13 +51,13 @@ def invented(tmp_path):
                     (run.folder / file).write_text(json.dumps(content) + "\n")
                 runs.append(run)
         write_manifest(tmp_path, Manifest(experiment.paper.game, runs))
-        return experiment, verdicts.view_of(experiment, read_study(tmp_path))
+        return experiment, report.view_of(experiment, read_study(tmp_path))
 
     return make
 
 
 def findings_of(experiment, view):
-    return list(judge_all(experiment.claims, view).itertuples())
+    return list(judge_all(experiment, view).itertuples())
 
 
 def test_every_table_has_a_grid_of_the_papers_size():
@@ -68,7 +69,6 @@ def test_every_table_has_a_grid_of_the_papers_size():
         "transmission": 6,
         "workshop": 20,
     }
-    assert cost(EXPERIMENTS["noise1"], "paper") == (1600, 1600 * 200_000)
 
 
 @pytest.mark.slow
@@ -81,7 +81,9 @@ def test_the_games_accept_every_cell_and_at_paper_scale_have_the_papers_settings
             options = kind.resolve(parse_flags(kind, "game", as_flags(cell)))
             assert options.eval_messages == "sample" or kind is ReconstructionOptions
             if scale == "paper":
-                theirs = {k: v for k, v in experiment.paper.settings.items() if k not in cell}
+                theirs = {
+                    k: as_text(v) for k, v in experiment.paper.settings.items() if k not in cell
+                }
                 assert {k: as_text(getattr(options, k)) for k in theirs} == theirs
     for claim in experiment.claims:
         for wanted in claim.cells:
@@ -126,7 +128,7 @@ def test_a_verdict_needs_the_corrected_p_value(invented):
 def test_the_cost_is_the_games_own_length(tmp_path, n_values, n_attributes):
     cell = {"n_values": str(n_values), "n_attributes": str(n_attributes), "n_epochs": "3"}
     run = prepare(GAME, as_flags(cell | {"preset": "paper", "out_dir": str(tmp_path)}))
-    assert EXPERIMENTS["pressure4"].paper.length(cell) == 3 * run.updates_per_epoch
+    assert n_updates(cell) == 3 * run.updates_per_epoch
 
 
 def test_a_cell_without_a_level_stays_out_of_the_comparison(invented, tmp_path):
@@ -135,15 +137,13 @@ def test_a_cell_without_a_level_stays_out_of_the_comparison(invented, tmp_path):
     options = {name: value for name, value in manifest.runs[0].options.items() if name != "noise"}
     runs = [*manifest.runs, SweepRun(tmp_path / "not started", options, 100)]
     write_manifest(tmp_path, Manifest(manifest.game, runs))
-    rows = comparison.compare(experiment, verdicts.view_of(experiment, read_study(tmp_path)))
+    rows = comparison.compare(experiment, report.view_of(experiment, read_study(tmp_path)))
     assert list(rows.dropna(subset="value")["level"]) == ["0.1"] and rows["level"].nunique() == 16
 
 
 def test_seeds_start_at_100_unless_named():
-    experiment = EXPERIMENTS["noise1"]
-    assert experiment.seeds("paper") == list(range(100, 200))
-    assert experiment.seeds("paper", "3") == [100, 101, 102]
-    assert experiment.seeds("paper", "7,200-201") == [7, 200, 201]
+    assert fresh_seeds("3") == [100, 101, 102]
+    assert fresh_seeds("7,200-201") == [7, 200, 201]
 
 
 @pytest.mark.slow
@@ -181,18 +181,18 @@ def test_published_values_stand_beside_the_cell_they_belong_to(invented):
         ["receiver recurrent", "0.1", "0.250", "0.400", "0.643"],
     ]
     assert table.rows[0][-1].details == ["[0.826, 1.070]"]
-    assert list(departures(experiment, view.study)) == []
+    assert list(departures(experiment, view)) == []
 
 
 @pytest.mark.slow
 def test_the_report_opens_with_the_claims_and_the_published_values(invented, tmp_path, monkeypatch):
-    monkeypatch.setattr(catalog, "draw_all", lambda *_: {})
+    monkeypatch.setattr(catalog, "draw_all", lambda *_: [])
 
     def finals(options, seed):
         return {"topsim": 0.7 + options["noise"] * (1 + seed % 2 / 10)}
 
     experiment, _ = invented("noise1", finals, noise=[0, 0.1])
-    verdicts.report(experiment, tmp_path)
+    report.report(experiment, tmp_path)
     claims, values = (
         list(csv.DictReader((tmp_path / "report" / name).read_text("utf-8").splitlines()))
         for name in ("claims.csv", "published.csv")
@@ -200,6 +200,15 @@ def test_the_report_opens_with_the_claims_and_the_published_values(invented, tmp
     assert (claims[0]["verdict"], claims[0]["ours"]) == ("held", "0.105")
     assert (values[0]["ours"], values[0]["published"]) == ("0.7", "0.79")
     assert (tmp_path / "report/figures/published.pdf").is_file()
+
+
+def test_a_sweep_without_a_finished_run_has_only_undecided_claims(invented, tmp_path):
+    experiment, _ = invented("pressure3", lambda *_: {}, [100])
+    for status in tmp_path.glob("*/status.json"):
+        status.unlink()
+    view = report.view_of(experiment, read_study(tmp_path))
+    assert {finding.verdict for finding in findings_of(experiment, view)} == {"undecided"}
+    assert list(comparison.compare(experiment, view)["n"]) == [0] * 6
 
 
 def test_transmission_counts_only_seeds_of_matched_accuracy(invented):
@@ -232,7 +241,7 @@ def test_departures_from_the_paper_are_said_plainly(invented):
     experiment, view = invented(
         "noise4", lambda *_: {"acc": 1}, [3], "quick", noise=[0.25], dataset=["symbolic"], lr=[0.5]
     )
-    assert list(departures(experiment, view.study)) == [
+    assert list(departures(experiment, view)) == [
         "The data is not the paper's: symbolic, in place of shapes3d.",
         "The length is not the paper's: 6,000 updates, in place of 200,000.",
         "Settings are not the paper's: preset quick, not paper; lr 0.5, not 0.0001; noise 0.25.",
@@ -240,7 +249,7 @@ def test_departures_from_the_paper_are_said_plainly(invented):
         "Some seeds are below 100, where presets are tuned.",
     ]
     with pytest.raises(InputError, match=r"holds runs of games\.noisy_images"):
-        verdicts.view_of(EXPERIMENTS["pressure4"], view.study)
+        report.view_of(EXPERIMENTS["pressure4"], view.study)
 
 
 @pytest.mark.parametrize(
@@ -250,6 +259,10 @@ def test_departures_from_the_paper_are_said_plainly(invented):
         ("--scale smoke", "name first"),
         ("noise1 --report_only --noise 0", "leave out --noise"),
         ("noise1 --random_seed 3", "give --seeds"),
+        ("noise1 --last 0", "--last must be"),
+        ("methods --dry_run", "methods has no --dry_run"),
+        ("methods --noise 0.1", "methods has no --noise"),
+        ("methods --report_only --seeds 3", "leave out --seeds"),
     ],
 )
 def test_mistakes_are_named(params, message):
@@ -257,9 +270,12 @@ def test_mistakes_are_named(params, message):
         main(params.split())
 
 
-def test_list_names_every_experiment(capsys):
+def test_list_names_every_experiment_with_its_cost(capsys):
     main(["--list"])
-    assert set(EXPERIMENTS) <= set(capsys.readouterr().out.split())
+    shown = capsys.readouterr().out
+    assert set(EXPERIMENTS) <= set(shown.split())
+    noise1 = next(line for line in shown.splitlines() if "noise1 " in line)
+    assert noise1.split()[-2:] == ["1,600", "320.0"]  # 16 levels, 100 seeds, 200,000 updates.
 
 
 @pytest.mark.slow

@@ -1,21 +1,20 @@
 import csv
 import math
 
-import pandas as pd
 import pytest
 
 from compolab.errors import InputError
+from compolab.experiments.reproduce import rivals
 from compolab.experiments.reproduce.command import main
-from compolab.experiments.reproduce.methods import design
-from compolab.experiments.reproduce.methods.tuning import tuning_score
+from compolab.experiments.reproduce.tuning import tuning_score
 from compolab.files.runs import RunFolder
 
 
-@pytest.mark.parametrize("budget", [design.BUDGETS["quick"], design.BUDGETS["paper"]])
+@pytest.mark.parametrize("budget", [rivals.BUDGETS["quick"], rivals.BUDGETS["paper"]])
 def test_every_method_has_the_same_budget_of_updates_and_of_candidates(budget):
-    candidates = design.candidates(budget.updates)
-    assert {len(each) for each in candidates.values()} == {len(design.RATES)}
-    for flags in candidates[design.ITERATED]:
+    candidates = rivals.candidates(budget.updates)
+    assert {len(each) for each in candidates.values()} == {len(rivals.RATES)}
+    for flags in candidates[rivals.ITERATED]:
         played = flags["updates_per_epoch"]
         handovers = sum(update % flags["generation_updates"] == 0 for update in range(1, played))
         assert played + handovers * flags["imitation_updates"] == budget.updates
@@ -23,25 +22,25 @@ def test_every_method_has_the_same_budget_of_updates_and_of_candidates(budget):
 
 def test_combinations_add_the_best_methods_in_turn_and_never_both_kinds_of_renewal():
     ranked = {
-        design.ITERATED: {"generation_updates": 9},
+        rivals.ITERATED: {"generation_updates": 9},
         "noise": {"noise": 0.1},
-        design.RESETS: {"receiver_reset": 5},
+        rivals.RESETS: {"receiver_reset": 5},
         "stronger KL": {"kl": 0.3},
         "topographic pressure": {"ct": 1},
     }
     two = {"generation_updates": 9, "noise": 0.1}
-    assert design.combinations(ranked) == [two, two | {"kl": 0.3}, two | {"kl": 0.3, "ct": 1}]
+    assert rivals.combinations(ranked) == [two, two | {"kl": 0.3}, two | {"kl": 0.3, "ct": 1}]
 
 
 def test_a_diverged_or_constant_language_counts_as_zero_in_tuning():
-    runs = pd.DataFrame({"topsim": [0.8, math.nan], "zero_shot_acc": 0.2})
+    runs = [{"topsim": topsim, "zero_shot_acc": 0.2} for topsim in (0.8, math.nan)]
     assert tuning_score(runs) == pytest.approx((0.8 + 0.2 + 0.2) / 4)
-    assert tuning_score(pd.DataFrame({"state": ["failed"] * 2})) == 0
+    assert tuning_score([{"state": "failed"}] * 2) == 0
 
 
 @pytest.mark.slow
 def test_it_tunes_on_low_seeds_and_reports_the_winners_on_fresh_ones(tmp_path, monkeypatch):
-    monkeypatch.setitem(design.GAMES["referential"], "engine", "builtin")
+    monkeypatch.setitem(rivals.GAMES["referential"], "engine", "builtin")
     command = ["methods", "--scale=smoke", "--games=referential", f"--out_dir={tmp_path}"]
     main([*command, "--seeds", "1", "--jobs", "1"])
 

@@ -7,7 +7,7 @@ from scipy.stats import spearmanr
 
 from compolab.experiments.report.figures import catalog
 from compolab.experiments.reproduce.command import main
-from compolab.experiments.reproduce.workshop import TOPSIM, score_language
+from compolab.experiments.reproduce.noise import TOPSIM, score_language
 from compolab.files.migrations import FORMAT_VERSION
 from compolab.files.runs import RunFolder
 from compolab.metrics import conflict_count

@@ -15,7 +15,7 @@ def main(params: Sequence[str]) -> None:
     from compolab.experiments.report.build import make_report
 
     args["labels"] = dict(args["labels"] or ())
-    make_report(**args, announce=True, keep_figures=False)
+    make_report(**args, announce=True, parallel=True)
 
 
 def _parser() -> Parser:

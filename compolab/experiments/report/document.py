@@ -1,27 +1,24 @@
-"""A report's parts, and writing them as HTML, Markdown and LaTeX. Users' text stays text."""
+"""A report's parts, and writing them as CSV, HTML, Markdown and LaTeX. Text stays text."""
 
 import base64
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import Any, NamedTuple
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+import pandas as pd
+from jinja2 import Environment, PackageLoader
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from compolab.language import spreadsheet_csv
 
 
-@dataclass(frozen=True)
-class Entry:
-    """One value in a table."""
+class Entry(NamedTuple):
+    """A table's value, with `details` in small type. `emphasis` is a CSS class, and means bold."""
 
     text: str
     details: Sequence[str] = ()
-    """Shown in small type."""
     emphasis: str = ""
-    """A CSS class. An entry that has one is bold."""
 
 
 Column = tuple[str, Iterable[object]]
@@ -31,17 +28,9 @@ Column = tuple[str, Iterable[object]]
 class Table:
     """Columns of `words`, aligned left, and then columns of `numbers`."""
 
-    def __init__(
-        self,
-        name: str,
-        caption: str,
-        words: Sequence[Column],
-        numbers: Sequence[Column],
-        folded: str = "",
-    ) -> None:
+    def __init__(self, name: str, caption: str, words: Sequence[Column], numbers: Sequence[Column]):
         self.name, self.caption, self.text_columns = name, caption, len(words)
-        self.folded = folded
-        """If set, the page shows only this line until it is clicked."""
+        self.folded = ""  # If set, the page shows only this line until it is clicked.
         self.header, columns = zip(*words, *numbers, strict=True)
         self.rows = [
             [value if isinstance(value, Entry) else Entry(str(value)) for value in row]
@@ -49,16 +38,13 @@ class Table:
         ]
 
 
-@dataclass
-class Picture:
+class Picture(NamedTuple):
     name: str
     caption: str
-    png: bytes
-    pdf: bytes
+    files: dict[str, bytes]  # By their suffix.
     inches: float
-    """Its width."""
-    figure: "Figure | None"
     missing_glyphs: set[str]
+    figure: Any
 
 
 Part = str | Table | Picture
@@ -72,26 +58,27 @@ class Document:
     warnings: list[str]
     sections: dict[str, list[Part]] = field(default_factory=dict)
 
-    @property
-    def tables(self) -> list[Table]:
-        return [p for parts in self.sections.values() for p in parts if isinstance(p, Table)]
-
-    @property
-    def pictures(self) -> list[Picture]:
-        return [p for parts in self.sections.values() for p in parts if isinstance(p, Picture)]
+    def parts(self, kind: type) -> list:
+        return [p for parts in self.sections.values() for p in parts if isinstance(p, kind)]
 
     def caption(self, part: Table | Picture) -> str:
         return f"{part.caption} Data: {self.dataset}."
 
 
+def to_csv(frame: pd.DataFrame) -> str:
+    """An undefined value is an empty field."""
+
+    def text(value: Any) -> str:
+        if isinstance(value, str):
+            return " ".join(value.splitlines())
+        return "" if pd.isna(value) else f"{value:.6g}" if value % 1 else str(int(value))
+
+    return spreadsheet_csv([frame.columns, *frame.astype(object).map(text).to_numpy()])
+
+
 def to_html(document: Document) -> str:
-    environment = Environment(
-        loader=PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    loader = PackageLoader(__package__, ".")
+    environment = Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
     environment.tests["table"] = lambda part: isinstance(part, Table)
     return environment.get_template("page.html").render(document=document)
@@ -142,11 +129,6 @@ def to_latex(document: Document, tables: Sequence[Table]) -> str:
                 r"\end{table}",
             ]
     return "\n".join(lines) + "\n"
-
-
-def beyond_pdflatex(latex: str) -> str:
-    """The characters that pdfLaTeX's T1 fonts don't have."""
-    return "".join(sorted(char for char in set(latex) if char > "\u017f"))
 
 
 def _markdown(text: str) -> str:

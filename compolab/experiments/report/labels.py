@@ -3,6 +3,9 @@
 import math
 from collections.abc import Mapping
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 Range = tuple[float, float]
 _SHARE, _CORRELATION, _AMOUNT = (0.0, 1.0), (-1.0, 1.0), (0.0, math.inf)
 _ANY = (-math.inf, math.inf)
@@ -35,7 +38,6 @@ _METRICS: dict[str, tuple[str, Range]] = {
     "updates_to_target": ("updates to target", _AMOUNT),
     "transmission_updates": ("new receivers' updates to target", _AMOUNT),
 }
-_PROBE = "probe_"  # An attribute's name follows.
 _PREFIXES = {
     "train_": "training ",
     "zero_shot_": "zero-shot ",
@@ -70,12 +72,11 @@ def label(name: str, renamed: Mapping[str, str], capital: bool = True) -> str:
     return text[0].upper() + text[1:] if capital and text[:1].isascii() and text else text
 
 
-def value_range(metric: str) -> Range:
-    """The least and the greatest value that a metric can take, if we know them."""
-    name = _split(metric)[1]
-    if name.startswith(_PROBE):
-        return _SHARE
-    return _METRICS[name][1] if name in _METRICS else _ANY
+def value_range(metric: str, values: ArrayLike) -> Range:
+    """A metric's bounds, if we know them and `values` keep to them. A game may log percentages."""
+    name, values = _split(metric)[1], np.asarray(values, dtype=float)
+    low, high = _SHARE if name.startswith("probe_") else _METRICS.get(name, ("", _ANY))[1]
+    return _ANY if (values < low - 1e-9).any() or (values > high + 1e-9).any() else (low, high)
 
 
 def is_ours(metric: str) -> bool:

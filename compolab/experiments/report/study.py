@@ -1,93 +1,62 @@
 """The DataFrame of results that every table and figure starts from."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import pandas as pd
 
 from compolab.errors import InputError
-from compolab.experiments.report.cells import cell_numbers, full_options
-from compolab.experiments.report.csv_files import BETWEEN_WARNINGS, read_runs_csv
-from compolab.experiments.report.folders import find_runs
-from compolab.experiments.report.logs import RUN_COLUMNS, read_run
-from compolab.experiments.report.settings import (
+from compolab.experiments.report import logs
+from compolab.experiments.report.cells import (
     NOT_USED,
-    Settings,
-    as_settings,
+    as_text,
     describe,
     distinct,
+    full_options,
     is_number,
+    row_numbers,
 )
-from compolab.experiments.report.settings import as_text as as_text
-from compolab.experiments.sweep.grid import parse_value
+from compolab.experiments.sweep.grid import check_count, parse_value
 from compolab.files.identity import Accepted
 
 MOST_NOTES = 30
 MOST_CELLS_NAMED = 6
+_REPEATS = "the same options and seed as "
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Study:
     """A set of runs. A cell is the runs that differ only in their seed."""
 
     source: Path
     game: str
     runs: pd.DataFrame
-    """A row for each run, with a column for each metric, which is NaN unless the run finished.
-
-    The other columns are `RUN_COLUMNS`. `options` holds the run's `Settings`, `config` its
-    config.json, and `curves` and `transmission` each a DataFrame with a row for each step.
-    """
+    """A row for each run: `BLANK_ROW`, its `cell`, and its metrics, which are NaN if unfinished."""
+    options: pd.DataFrame
+    """A row for each cell, and a column of text for each option that was given."""
     last: int = 1
 
-    @cached_property
-    def finished(self) -> pd.DataFrame:
-        return self.runs[self.runs["state"] == "finished"]
-
-    @cached_property
-    def metrics(self) -> list[str]:
-        return [name for name in self.runs if name not in RUN_COLUMNS]
-
-    @cached_property
-    def defined(self) -> list[str]:
-        """The metrics that have a value in some run."""
-        return list(self.runs[self.metrics].dropna(axis=1, how="all"))
-
-    @cached_property
-    def _options(self) -> pd.DataFrame:
-        first = self.runs.drop_duplicates("cell")
-        return pd.DataFrame(list(first["options"]), index=first["cell"])
-
-    @cached_property
-    def cells(self) -> pd.DataFrame:
-        """A row for each cell, and a column for each option that was varied."""
-        return self._options.loc[:, self._options.nunique() > 1]
-
-    @cached_property
-    def fixed(self) -> Settings:
-        """The options that were given, with one value for all runs."""
-        return dict(self._options.drop(columns=self.swept).iloc[0])
+    def __post_init__(self) -> None:
+        self.finished = self.runs[self.runs["state"] == "finished"]
+        self.metrics = [name for name in self.runs if name not in logs.NOT_METRICS]
+        self.defined = list(self.runs[self.metrics].dropna(axis=1, how="all"))
+        self.cells = self.options.loc[:, self.options.nunique() > 1]
+        self.swept = list(self.cells)
+        self.fixed = dict(self.options.drop(columns=self.swept).iloc[0])
+        self.dataset = ", ".join(self.runs["dataset"].unique())
 
     @cached_property
     def settings(self) -> pd.DataFrame:
-        """Like `cells`, but with every option, also those left at their defaults."""
-        configs = self.runs.loc[self.runs["config"].map(bool), ["cell", "config"]]
-        first = configs.drop_duplicates("cell").set_index("cell")["config"]
-        recorded = pd.DataFrame([as_settings(c.get("options")) for c in first], index=first.index)
-        return self._options.join(recorded.drop(columns=self._options.columns, errors="ignore"))
-
-    @property
-    def swept(self) -> list[str]:
-        return list(self.cells)
-
-    @cached_property
-    def dataset(self) -> str:
-        return ", ".join(self.runs["dataset"].unique())
+        """Like `options`, but also with those that were left at their defaults."""
+        first = self.runs[self.runs["config"].map(bool)].drop_duplicates("cell")
+        used = [{k: as_text(v) for k, v in c.get("options", {}).items()} for c in first["config"]]
+        recorded = pd.DataFrame(used, first["cell"])
+        return self.options.join(recorded.drop(columns=list(self.options), errors="ignore"))
 
     @cached_property
     def notes(self) -> list[str]:
@@ -95,12 +64,11 @@ class Study:
         warned = self.runs[["cell", "warnings"]].explode("warnings").dropna()
         notes = []
         for text, cells in warned.groupby("warnings", sort=False)["cell"].unique().items():
-            if len(cells) == len(self.cells):
-                notes.append(text)
-                continue
             names = [describe(self.cells.loc[cell]) for cell in cells[:MOST_CELLS_NAMED]]
-            more = f"; and {len(cells) - len(names)} more" if len(cells) > len(names) else ""
-            notes.append(f"With {'; '.join(names)}{more}: {text}")
+            if len(cells) > len(names):
+                names.append(f"and {len(cells) - len(names)} more")
+            is_general = len(cells) == len(self.cells)
+            notes.append(text if is_general else f"With {'; '.join(names)}: {text}")
         if len(notes) > MOST_NOTES:
             notes[MOST_NOTES:] = [f"runs.csv has {len(notes) - MOST_NOTES} more warnings."]
         return notes
@@ -110,68 +78,55 @@ class Study:
         levels = distinct(self.cells[option])
         return sorted(levels, key=float) if all(map(is_number, levels)) else levels
 
-    def having(self, options: Mapping[str, str]) -> pd.Index:
+    def having(self, options: Mapping[str, Any]) -> pd.Index:
         """The cells that have all these options."""
-        values = self.settings.reindex(columns=list(options))
-        return values.index[(values == list(options.values())).all(axis=1)]
+        values = self.settings.reindex(columns=list(options)).to_numpy(object)
+        return self.settings.index[(values == list(map(as_text, options.values()))).all(axis=1)]
 
-    def where(self, options: Settings) -> Self:
+    def where(self, options: Mapping[str, Any]) -> Self:
         if (cells := self.having(options)).empty:
             raise InputError(f"{self.source} has no runs with {describe(options)}")
-        return replace(self, runs=self.runs[self.runs["cell"].isin(cells)])
+        runs = self.runs[self.runs["cell"].isin(cells)]
+        return replace(self, runs=runs, options=self.options.loc[cells])
 
-    def with_options(self, rows: pd.DataFrame, options: list[str]) -> pd.DataFrame:
-        """`rows` for users: with the options of each row's `cell` in front, in place of it."""
-        front = self._options.loc[rows["cell"], options].set_axis(rows.index)
-        rows = rows.drop(columns="cell")
-        return front.rename(columns=lambda name: f"option_{name}" if name in rows else name).join(
-            rows
-        )
+    def with_options(self, rows: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+        """`rows` with their `cell` replaced by these options of it, as the first columns."""
+        front = self.options.loc[rows["cell"], names].reset_index(drop=True)
+        rows = rows.drop(columns="cell").reset_index(drop=True)
+        return front.rename(columns={name: f"option_{name}" for name in rows}).join(rows)
 
 
 def read_study(source: Path, last: int = 1) -> Study:
     """The runs in a folder, or in a file like a report's runs.csv."""
-    if not isinstance(last, int) or last < 1:
-        raise InputError(f"--last must be at least 1, not {last}")
-    if source.is_file():
-        if last > 1:
-            raise InputError(f"--last needs the runs' logs, and {source} has only final values")
-        study = make_study(source, "", read_runs_csv(source))
-        if len(repeated := study.runs[study.runs["reason"].str.startswith(_REPEATS)]):
-            raise InputError(
-                f"{source} has seed {repeated['seed'].iloc[0]} twice with the same options: put a"
-                " column that tells those rows apart to the left of seed"
-            )
-        return study
-    manifest, problem = find_runs(source)
-    runs = pd.DataFrame([read_run(run, last) for run in manifest.runs])
-    notes = [f"{problem}."] if problem else []
-    return replace(make_study(source, manifest.game, runs, manifest.accepted, notes), last=last)
-
-
-_REPEATS = "the same options and seed as "
+    check_count("last", last)
+    if not source.is_file():
+        manifest, problem = logs.find_runs(source)
+        rows = [logs.read_run(run, last) for run in manifest.runs]
+        notes = [f"{problem}."] if problem else []
+        return replace(make_study(source, manifest.game, rows, notes, manifest.accepted), last=last)
+    if last > 1:
+        raise InputError(f"--last needs the runs' logs, and {source} has only final values")
+    study = make_study(source, "", logs.read_runs_csv(source))
+    if len(seeds := study.runs["seed"][study.runs["reason"].str.startswith(_REPEATS)]):
+        raise InputError(
+            f"{source} has seed {seeds.iloc[0]} twice with the same options: put a column that"
+            " tells those rows apart to the left of seed"
+        )
+    return study
 
 
 def make_study(
     source: Path,
     game: str,
-    runs: pd.DataFrame,
+    rows: Iterable[logs.Row],
+    notes: Iterable[str] = (),
     accepted: Accepted | None = None,
-    notes: list[str] | None = None,
 ) -> Study:
-    """Group rows into cells. Each row needs its `options` and `seed`, and may have the rest."""
-    runs = runs.reindex(columns=distinct([*RUN_COLUMNS, *runs])).astype({"dataset": object})
-    for name, absent in {"state": "finished", "reason": "", "folder": ""}.items():
-        runs[name] = runs[name].astype(object).fillna(absent)
-    runs["config"] = [config if isinstance(config, dict) else {} for config in runs["config"]]
-
+    """Group runs into cells. `notes` are warnings about all of them."""
+    runs = pd.DataFrame([logs.BLANK_ROW | row for row in rows])
     options, shared = full_options(runs, accepted or {})
-    runs["options"] = [dict(zip(options, row, strict=True)) for row in options.to_numpy()]
-    runs["cell"] = cell_numbers(options)
-    runs["warnings"] = [
-        [*(notes or []), *shared, *(own if isinstance(own, list) else [])]
-        for own in runs["warnings"]
-    ]
+    runs["cell"] = row_numbers(options)
+    runs["warnings"] = [[*notes, *shared, *own] for own in runs["warnings"]]
     runs["dataset"] = _dataset_names(runs, options)
 
     # A copy of a run's folder, or a run that was trained twice, is not another seed.
@@ -179,8 +134,9 @@ def make_study(
     originals = same.transform("first")[same.cumcount() > 0]
     runs.loc[originals.index, "state"] = "duplicate"
     runs.loc[originals.index, "reason"] = _REPEATS + originals
-    metrics = runs.drop(columns=list(RUN_COLUMNS)).where(runs["state"] == "finished", axis=0)
-    return Study(source, game, runs[list(RUN_COLUMNS)].join(metrics))
+    about = runs.filter(logs.NOT_METRICS)
+    metrics = runs.drop(columns=list(about)).where(runs["state"] == "finished", axis=0)
+    return Study(source, game, about.join(metrics), options.groupby(runs["cell"]).first())
 
 
 def _dataset_names(runs: pd.DataFrame, options: pd.DataFrame) -> pd.Series:
@@ -206,20 +162,16 @@ def load_results(folder: str | PathLike[str], per: str = "run", last: int = 1) -
     study = read_study(Path(folder).expanduser(), last)
     for note in study.notes:
         warnings.warn(note, stacklevel=2)
-    runs = study.runs.assign(warnings=study.runs["warnings"].map(BETWEEN_WARNINGS.join))
-    if per == "run":
-        values = runs[["state", "reason", *study.metrics]]
-    else:
+    runs = study.runs.assign(warnings=study.runs["warnings"].map(logs.BETWEEN_WARNINGS.join))
+    values = runs[["state", "reason", *study.metrics]]
+    if per == "validation":
         values = all_curves(study.finished, "curves").droplevel("step")
         steps = ["epoch", *values.columns.intersection(["updates"])]
         values = values.reindex(columns=[*steps, *study.metrics])
     rows = runs[["cell", "seed"]].join(values, how="right")
-    rows = rows.join(runs[["dataset", "folder", "warnings"]]).reset_index(drop=True)
-    options = [*study.swept, *study.fixed]
-    results = study.with_options(rows, options)
-    for name in results.columns[: len(options)]:
-        results[name] = results[name].map({text: parse_value(text) for text in set(results[name])})
-    return results
+    typed = replace(study, options=study.options.map(parse_value))
+    rows = rows.join(runs[["dataset", "folder", "warnings"]])
+    return typed.with_options(rows, [*study.swept, *study.fixed])
 
 
 def all_curves(runs: pd.DataFrame, column: str) -> pd.DataFrame:

@@ -1,6 +1,5 @@
 """A report's first table and its warnings, fitted to the terminal."""
 
-import sys
 from pathlib import Path
 
 from rich import box
@@ -18,10 +17,10 @@ _WIDEST_WORDS = 24
 
 
 def show(document: Document, page: Path) -> None:
-    console = Console(file=sys.stderr, markup=False, highlight=False, emoji=False)
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = PIPED_WIDTH
-    for table in document.tables[:1]:
+    for table in document.parts(Table)[:1]:
         console.print(printable(document.caption(table)))
         for columns in _split(table, console.width):
             console.print(_rich(table, columns))

@@ -1,3 +1,1 @@
 """`compolab reproduce`: the papers' experiments, with their published values beside ours."""
-
-SCALES = ("smoke", "quick", "paper")

@@ -1,91 +1,132 @@
-"""An experiment of a paper, and the runs that repeat it at a scale."""
+"""An experiment of a paper: its runs at each scale, its published values, and its claims."""
 
+import csv
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
-from compolab.experiments.report.settings import Settings
-from compolab.experiments.reproduce.claims import Claim
-from compolab.experiments.reproduce.published import Published
-from compolab.experiments.sweep import grid
-from compolab.experiments.sweep.grid import distinct_cells
-
-FIRST_SEED = 100  # Lower seeds are for tuning.
+from compolab.experiments.sweep.grid import Grid, Values, distinct_cells, expand, parse_value
 
 
-@dataclass(frozen=True)
-class Scale:
-    seeds: int
-    options: grid.Values
+class Published(NamedTuple):
+    options: Values
+    metric: str
+    value: float
+    low: float
+    high: float
 
 
 @dataclass(frozen=True)
-class Paper:
+class Difference:
+    """A claim about a metric in the `treated` cell, minus that in the cell changed by `control`."""
+
+    text: str
+    metric: str
+    treated: Values
+    control: Values
+    margin: float = 0
+    """If set, the claim is that the difference is smaller than this."""
+    matched: dict[str, float] = field(default_factory=dict)
+    """A seed counts only if these metrics differ by no more than this between the two cells."""
+    beyond: Values = field(default_factory=dict)
+    """If set, the same difference in the cells with these options is subtracted."""
+
+    @property
+    def cells(self) -> list[Values]:
+        return [self.treated | self.control, self.treated]
+
+    def published(self, table: Sequence[Published]) -> float:
+        if not table:
+            return math.nan
+        rows = [row for row in table if row.metric == self.metric]
+        control, treated = (next(r.value for r in rows if r.options == c) for c in self.cells)
+        return round(treated - control, 6)
+
+
+@dataclass(frozen=True)
+class Correlation:
+    """A claim about test accuracy and compositionality, among the runs without pressure.
+
+    `among` holds their options, and as `train_acc` the training accuracy that they must reach.
+    """
+
+    text: str
+    among: Values
+    margin = 0
+
+    @property
+    def cells(self) -> list[Values]:
+        return [{name: x for name, x in self.among.items() if name != "train_acc"} | {"ct": 0}]
+
+    def published(self, table: Sequence[Published]) -> float:
+        return next(row.value for row in table if row.options == self.among)
+
+
+class Paper(NamedTuple):
     citation: str
     game: str
-    scales: dict[str, Scale]
-    settings: Settings
+    scales: dict[str, tuple[int, Values]]
+    """The number of seeds, and the options."""
+    settings: Values
     """What the paper trained with. The report lists where our runs differ."""
-    length: Callable[[Settings], float]
-    """The number of updates of a run with these settings."""
-    best_three: bool
-    legend: str
+    legend: str = ""
     """What the published values and their bars are."""
-    states_length: bool = True
-    """Whether the length at the scale "paper" is the paper's own."""
-    other_game: str = ""
-    """If we test the claims in a game of our own, how it differs. `settings` are then ours."""
+    best_three: bool = False
+    remark: str = ""
+    """Why the length of our runs can't be compared with the paper's, if it can't."""
 
 
-@dataclass(frozen=True)
-class Experiment:
+class Experiment(NamedTuple):
     name: str
     title: str
     paper: Paper
-    cells: list[Settings]
+    cells: list[Values]
     x: str
     published: list[Published]
-    claims: list[Claim]
+    claims: Sequence[Difference | Correlation]
     dataset: str = ""
     """The paper's images."""
-    correlations: bool = False
-    """Whether the published values are correlations across cells."""
-    transmission: bool = False
-    """Whether to train new receivers on each run's language."""
     own_scores: Callable[[Path], dict[str, float]] | None = None
     """Computes, from a finished run's folder, the paper's metrics that the game doesn't log."""
+    transmission: bool = False
+    """Whether to train new receivers on each run's language."""
 
-    def grid(self, scale: str, overrides: grid.Grid | None = None) -> list[grid.Values]:
+    @property
+    def correlations(self) -> bool:
+        """Whether the published values are correlations across cells."""
+        return isinstance(self.claims[0], Correlation)
+
+    def grid(self, scale: str, overrides: Grid | None = None) -> list[Values]:
         """An override replaces its option in every cell, with each of its values."""
-        cells = self.cells
+        cells, (_, base) = self.cells, self.paper.scales[scale]
         if scale == "smoke":  # Only the cells that the first claim compares.
             wanted = self.claims[0].cells
             cells = [next(c for c in cells if options.items() <= c.items()) for options in wanted]
-        base = self.paper.scales[scale].options
-        changes = grid.expand(overrides or {})
-        return distinct_cells(base | _typed(cell) | change for cell in cells for change in changes)
-
-    def seeds(self, scale: str, asked: str | None = None) -> list[int]:
-        return fresh_seeds(asked or str(self.paper.scales[scale].seeds))
+        changes = expand(overrides or {})
+        return distinct_cells(base | cell | change for cell in cells for change in changes)
 
 
-def fresh_seeds(text: str) -> list[int]:
-    """A count of seeds starts at `FIRST_SEED`. A range or a list is taken as it is."""
-    start = FIRST_SEED if text.strip().isdecimal() else 0
-    return [start + seed for seed in grid.parse_seeds(text.strip())]
+def n_updates(cell: Values) -> int:
+    """An epoch of the pressure paper is five times the world's size, in batches of 64."""
+    if "updates_per_epoch" in cell:
+        return int(cell["n_epochs"]) * int(cell["updates_per_epoch"])
+    size = int(cell["n_values"]) ** int(cell["n_attributes"])
+    return int(cell["n_epochs"]) * max(1, 5 * size // 64)
 
 
-def published_difference(
-    table: list[Published], metric: str, treated: Settings, control: Settings
-) -> float:
-    def value(options: Settings) -> float:
-        (row,) = (row for row in table if row.metric == metric and row.options == options)
-        return row.value
-
-    return round(value(treated) - value(treated | control), 6) if table else math.nan
-
-
-def _typed(options: Settings) -> grid.Values:
-    (cell,) = grid.expand(grid.parse_flags(grid.as_flags(options)))
-    return cell
+@cache
+def published(file: str, table: int | None = None) -> list[Published]:
+    """The rows of a file in reference/, where SOURCES.md says where each comes from."""
+    text = (Path(__file__).parent / "reference" / file).read_text(encoding="utf-8")
+    found = []
+    for row in csv.DictReader(text.splitlines()):
+        if row.pop("table", "None") == str(table):
+            metric, value = row.pop("metric"), float(row.pop("value"))
+            spread = float(row.pop("spread", "") or math.nan)
+            low, high = row.pop("low", value - spread), row.pop("high", value + spread)
+            options = {name: parse_value(x) for name, x in row.items() if x and name != "p"}
+            found.append(Published(options, metric, value, float(low), float(high)))
+    return found

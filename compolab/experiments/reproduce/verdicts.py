@@ -1,107 +1,94 @@
-"""A reproduction's report: the claims and the published values, and then the sweep's report."""
+"""Judging a paper's claims by our runs."""
 
-from dataclasses import replace
-from functools import partial
-from pathlib import Path
-from typing import Any
+import math
+from collections.abc import Iterator
 
 import pandas as pd
 
-from compolab.errors import InputError
-from compolab.experiments.report import build, terminal
-from compolab.experiments.report.document import Column, Entry, Part, Table
-from compolab.experiments.report.figures.rendering import house_style, render
-from compolab.experiments.report.settings import distinct
-from compolab.experiments.report.study import Study, read_study
-from compolab.experiments.report.tables import estimate_entries, number
+from compolab.experiments.report.cells import describe
+from compolab.experiments.report.tables import correlation_above
 from compolab.experiments.report.view import View
-from compolab.experiments.reproduce import comparison
-from compolab.experiments.reproduce.departures import departures
-from compolab.experiments.reproduce.experiment import Experiment
-from compolab.experiments.reproduce.judging import RULE, judge_all
+from compolab.experiments.reproduce.experiment import Correlation, Difference, Experiment
+from compolab.experiments.statistics import ALPHA, Estimate, differences, holm
 
-_CSV_NAMES = {"value": "ours", "low": "ci_low", "high": "ci_high"}
-
-
-def report(experiment: Experiment, folder: Path, last: int = 1) -> None:
-    view = view_of(experiment, read_study(folder, last))
-    claims, values = judge_all(experiment.claims, view), comparison.compare(experiment, view)
-    front: dict[str, list[Part]] = {"Claims": [*_claims_tables(claims)]}
-    if not values.empty:
-        with house_style():
-            picture = render(
-                view, "published", partial(comparison.figure, experiment, view, values)
-            )
-        front["Beside the paper"] = [
-            *filter(None, [picture]),
-            *comparison.tables(experiment, values),
-        ]
-
-    tally = ", ".join(f"{sum(claims['verdict'] == v)} {v}" for v in ("held", "failed", "undecided"))
-    document = build.compose(view)
-    document.title = f"{experiment.name}: {experiment.title}"
-    document.facts = {"Paper": experiment.paper.citation, "Claims": tally} | document.facts
-    document.warnings[:0] = departures(experiment, view.study)
-    document.sections = front | document.sections
-
-    values.insert(values.columns.get_loc("published"), "published_dataset", experiment.dataset)
-    warnings = " ".join(document.warnings)
-    files = {"claims.csv": claims, "published.csv": values}
-    for name, rows in files.items():
-        files[name] = rows.rename(columns=_CSV_NAMES).assign(warnings=warnings)
-        files[name].insert(0, "dataset", view.study.dataset)
-    build.write(view, document, folder / "report", files)
-    terminal.show(document, folder / "report" / build.PAGE)
+FEWEST_SEEDS = 5
+RULE = (
+    f"A claim of an effect held if our effect has the claimed sign and p < {ALPHA}, after Holm's"
+    " correction for all such claims. Otherwise it failed if our 95% interval rules out half the"
+    " published effect. A claim of no effect held if the interval lies within its margin, and"
+    " failed if it lies wholly outside. Anything else is undecided, and so is any claim with under"
+    f" {FEWEST_SEEDS} seeds. Differences are over all seeds, with paired t-tests and t intervals."
+)
 
 
-def view_of(experiment: Experiment, study: Study) -> View:
-    if study.game != experiment.paper.game:
-        raise InputError(
-            f"{study.source} holds runs of {study.game}, and {experiment.name} is about"
-            f" {experiment.paper.game}: choose another --out_dir"
-        )
-    runs = study.runs.assign(config=study.runs["config"].map(_with_world_size))
-    if experiment.own_scores:
-        scores = [experiment.own_scores(Path(folder)) for folder in study.finished["folder"]]
-        runs = runs.join(pd.DataFrame(scores, study.finished.index))
-    study = replace(study, runs=runs)
-    controls = [name for name in study.swept if name in (experiment.x, "noise", "ct")]
-    # The pressure paper's "topological similarity" is the correlation that it trains on.
-    own_measure = experiment.correlations and "topo_pearson" in study.metrics
-    return View(
-        study,
-        x=experiment.x if experiment.x in study.swept else "",
-        compositionality="topo_pearson" if own_measure else "",
-        baseline={name: study.levels(name)[0] for name in controls},
-        best_three=experiment.paper.best_three,
-    )
+def judge(ours: Estimate, published: float, margin: float = 0) -> str:
+    """Apply `RULE`, where `ours.p` is already corrected.
+
+    With a `margin`, the claim is that there is no effect. If `published` is NaN, it is of a rise.
+    """
+    if ours.n < FEWEST_SEEDS or math.isnan(ours.value):
+        return "undecided"
+    # If all seeds agree exactly, there is no interval.
+    low, high = (ours.value,) * 2 if math.isnan(ours.low) else (ours.low, ours.high)
+    if margin:
+        if -margin <= low and high <= margin:
+            return "held"
+        return "failed" if low > margin or high < -margin else "undecided"
+    sign = -1 if published < 0 else 1
+    if ours.p < ALPHA and sign * ours.value > 0:
+        return "held"
+    half = 0 if math.isnan(published) else abs(published) / 2
+    return "failed" if max(sign * low, sign * high) < half else "undecided"
 
 
-def _with_world_size(config: dict[str, Any]) -> dict[str, Any]:
-    """Fill in the options `n_values` and `n_attributes`, which are null if left at the default."""
-    if not (attributes := config.get("attributes")):
-        return config
-    counts = distinct(str(len(values)) for values in attributes.values())
-    world = {"n_values": ",".join(counts), "n_attributes": len(attributes)}
-    return config | {"options": config.get("options", {}) | world}
+def judge_all(experiment: Experiment, view: View) -> pd.DataFrame:
+    """A row for each test of a claim, with its `verdict` and the fields of our `Estimate`."""
+    tests = [(claim, *found) for claim in experiment.claims for found in estimates(claim, view)]
+    corrected = holm([math.nan if claim.margin else ours.p for claim, _, ours in tests])
+    rows = []
+    for (claim, measure, ours), p in zip(tests, corrected, strict=True):
+        published = claim.published(experiment.published)
+        verdict = judge(ours._replace(p=p), published, claim.margin)
+        rows.append((claim.text, measure, verdict, published, *ours, p))
+    names = ["claim", "measure", "verdict", "published", *Estimate._fields, "p_holm"]
+    return pd.DataFrame(rows, columns=names)
 
 
-def _claims_tables(claims: pd.DataFrame) -> list[Table]:
-    """Claims without runs are folded away, as they can be most of them."""
-    tables: list[Table] = []
-    for is_untested, rows in claims.groupby(claims["n"] == 0):
-        words = [
-            ("Claim", [Entry(row.claim, [f"({row.measure})"]) for row in rows.itertuples()]),
-            ("Verdict", [Entry(verdict, emphasis=verdict) for verdict in rows["verdict"]]),
-        ]
-        published = [number(value, sign="+") for value in rows["published"]]
-        numbers: list[Column] = [
-            ("Published", published),
-            ("Ours", estimate_entries(rows, sign="+")),
-        ]
-        name, caption = "claims", f"The paper's claims, judged by our runs. {RULE}"
-        if is_untested:
-            name, caption = "untested", "Claims that these runs can't test."
-        folded = f"{len(rows)} more claims, which have no runs" if tables else ""
-        tables.append(Table(name, caption, words, [*numbers, ("Runs", rows["n"])], folded))
-    return tables
+def estimates(claim: Difference | Correlation, view: View) -> Iterator[tuple[str, Estimate]]:
+    """What was measured, and its value. A user who sweeps more options gets several."""
+    if isinstance(claim, Correlation):
+        measure = f"Spearman's ρ of {view.accuracy} and {view.compositionality}, at ct 0"
+        least = float(claim.among["train_acc"])
+        ours = correlation_above(view, claim.cells[0], least)
+        yield f"{measure}, where train_{view.accuracy} ≥ {least}", ours
+        return
+
+    def changed(cell: int, options: dict) -> pd.Index:
+        return view.study.having(dict(view.cells.loc[cell]) | options)
+
+    pairs = [[a, b] for a in view.study.having(claim.treated) for b in changed(a, claim.control)]
+    if not pairs:
+        yield _measure(claim, {}), Estimate(math.nan)
+    for pair in pairs:
+        values = view.by_seed(claim.metric)
+        for metric, tolerance in claim.matched.items():
+            gaps = view.by_seed(metric).loc[pair].diff().iloc[1].abs()
+            values = values.filter(gaps.index[gaps <= tolerance])
+        compared = values.loc[pair].reset_index(drop=True)
+        if claim.beyond:
+            others = [next(iter(changed(cell, claim.beyond)), -1) for cell in pair]
+            compared -= values.reindex(others).to_numpy()
+        (found,) = differences(compared[:1], compared[1:].set_axis([0])).itertuples(index=False)
+        yield _measure(claim, dict(view.cells.loc[pair[0]])), Estimate(*found[:-1])
+
+
+def _measure(claim: Difference, swept: dict[str, str]) -> str:
+    changed = {name: claim.treated[name] for name in claim.control}
+    measure = f"{claim.metric}, {describe(changed)} against {describe(claim.control)}"
+    if others := {name: value for name, value in swept.items() if name not in claim.treated}:
+        measure += f", with {describe(others)}"
+    if claim.beyond:
+        measure += f", minus the same with {describe(claim.beyond)}"
+    for metric, tolerance in claim.matched.items():
+        measure += f", where {metric} agrees within {tolerance}"
+    return measure + (f", margin ±{claim.margin}" if claim.margin else "")

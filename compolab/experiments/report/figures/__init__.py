@@ -1,5 +1,5 @@
 """The report's figures. catalog.py lists them.
 
-Each is a function of a `View` and of the finished runs of up to six series. It returns a `Plot`,
-or None if the runs lack what it shows.
+Most are a function of a `View` and of the finished runs of up to six series. Each returns a
+`ReportFigure`, or None if the runs lack what it shows.
 """

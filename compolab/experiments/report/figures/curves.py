@@ -4,14 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.collections import PolyCollection
 from matplotlib.ticker import EngFormatter
 
 from compolab.experiments.report.figures import style
-from compolab.experiments.report.figures.rendering import Plot
+from compolab.experiments.report.figures.rendering import ReportFigure
 from compolab.experiments.report.labels import value_range
-from compolab.experiments.report.logs import hold_last_values
 from compolab.experiments.report.study import all_curves
 from compolab.experiments.report.view import View
 from compolab.experiments.statistics import mean_intervals
@@ -19,71 +16,55 @@ from compolab.experiments.statistics import mean_intervals
 MOST_POINTS = 50
 
 
-def learning(view: View, runs: pd.DataFrame, metrics: Sequence[str]) -> Plot | None:
+def learning(view: View, runs: pd.DataFrame, metrics: Sequence[str]) -> ReportFigure | None:
     curves = all_curves(runs, "curves")
     step_name = "Updates" if "updates" in curves and curves["updates"].notna().all() else "Epoch"
     caption = "Learning curves: means over seeds, with 95% t intervals."
     return _plot(view, runs, curves.filter(metrics), step_name, caption)
 
 
-def transmission(view: View, runs: pd.DataFrame) -> Plot | None:
+def transmission(view: View, runs: pd.DataFrame) -> ReportFigure | None:
     caption = (
         "New receivers learn from a frozen sender. Each run's receivers are averaged, then the"
         " seeds, with 95% t intervals."
     )
-    curves = all_curves(runs, "transmission")
-    return _plot(view, runs, curves, "Updates of the new receiver", caption)
+    return _plot(view, runs, all_curves(runs, "transmission"), "New receiver's updates", caption)
 
 
 def _plot(
     view: View, runs: pd.DataFrame, curves: pd.DataFrame, step_name: str, caption: str
-) -> Plot | None:
+) -> ReportFigure | None:
     """A row for each series and a column for each metric of `curves`."""
-    last_steps = curves.index.to_frame(index=False).groupby("run")["step"].max()
-    curves = curves.dropna(axis=1, how="all").dropna(how="all")
-    if curves.empty:
+    if (curves := curves.dropna(axis=1, how="all")).empty:
         return None
-    series = runs[runs.index.isin(curves.index.unique("run"))].groupby("series")
-    height = 1.4 if curves.shape[1] > 2 or view.width else 1.8
+    last_steps = curves.index.to_frame(index=False).groupby("run")["step"].max()
+    labels, series = style.by_series(view, runs[runs.index.isin(last_steps.index)])
     figure, axes = style.panels(
-        series.ngroups, curves.shape[1], height, view.width, sharex=True, sharey="col"
+        view, caption, len(series), curves.shape[1], sharex=True, sharey="col"
     )
+    looks = style.level_looks(view)
     for metric, column in zip(curves, axes.T, strict=True):
-        by_step = curves[metric].unstack()
-        for (_, some), ax in zip(series, column, strict=True):
-            bands = {
-                level: _band(by_step.loc[seeds.index], last_steps, metric)
-                for level, seeds in some.groupby("level", sort=False)
-            }
-            _draw(ax, view, bands)
-            ax.set_ylabel(style.wrapped(view.describe_series(some)) if ax in axes[:, 0] else "")
-        style.title(column[0], view.label(metric), curves.shape[1])
-        style.keep_in_range(column[0], metric)
-        column[-1].set_xlabel(step_name)
-        column[-1].locator_params(axis="x", nbins=4, integer=True, steps=[1, 2, 5, 10])
-        column[-1].xaxis.set_major_formatter(EngFormatter(sep=""))
-    style.drop_empty(axes)
+        by_run, bounds = curves[metric].unstack("run"), value_range(metric, curves[metric])
+        for some, ax in zip(series, column, strict=True):
+            for level, seeds in some.groupby("level", sort=False):
+                band = mean_intervals(_held(by_run[seeds.index], last_steps), bounds)
+                look = looks[level] | {"marker": "o" if len(band) < 4 else ""}
+                ax.plot(band["value"], **look)
+                ax.fill_between(band.index, band.low, band.high, fc=look["color"], alpha=0.15)
+        style.keep_in_range(column[0], metric, curves[metric])
+    axes[0, 0].locator_params(axis="x", integer=True)
+    axes[0, 0].xaxis.set_major_formatter(EngFormatter(sep=""))
+    style.label_panels(axes, list(map(view.label, curves)), labels, step_name)
     style.level_legend(figure, view)
-    return Plot(figure, caption)
+    return figure
 
 
-def _band(by_step: pd.DataFrame, last_steps: pd.Series, metric: str) -> np.ndarray:
-    """(4, T): steps, means, and the ends of their intervals."""
-    values = hold_last_values(by_step.dropna(axis=1, how="all"), last_steps).T
-    shown = np.linspace(0, len(values) - 1, min(MOST_POINTS, len(values))).round().astype(int)
-    band = mean_intervals(values.iloc[shown], value_range(metric))
-    return np.array([band.index, band["value"], band["low"], band["high"]], dtype=float)
+def _held(curves: pd.DataFrame, last_steps: pd.Series) -> pd.DataFrame:
+    """Some rows of (steps, runs) curves, in which a run that has ended keeps its last value.
 
-
-def _draw(ax: Axes, view: View, bands: dict[str, np.ndarray]) -> None:
-    """One collection holds a panel's bands, as an artist for each takes several times as long."""
-    lines = style.level_lines(view.levels)
-    outlines, fills = [], []
-    for level, (steps, mean, low, high) in bands.items():
-        ax.plot(steps, mean, linewidth=0.9, marker="o" if len(steps) < 4 else "", **lines[level])
-        for span in np.ma.clump_unmasked(np.ma.masked_invalid(low)) if len(steps) else ():
-            outlines.append(np.r_[np.c_[steps, low][span], np.c_[steps, high][span][::-1]])
-            fills.append(lines[level]["color"])
-    if outlines:
-        ax.add_collection(PolyCollection(outlines, facecolors=fills, alpha=0.15, linewidths=0))
-        ax.autoscale()
+    Without that, a mean over runs that stop early would end as the mean of the slow learners.
+    """
+    curves = curves.dropna(how="all")
+    has_ended = np.greater.outer(curves.index.to_numpy(), last_steps[curves.columns].to_numpy())
+    shown = np.linspace(0, len(curves) - 1, min(MOST_POINTS, len(curves))).round()
+    return curves.mask(has_ended, curves.ffill()).iloc[shown.astype(int)]

@@ -1,171 +1,187 @@
-"""Drawing languages, as grids of sample images with messages coloured by symbol."""
+"""Languages as grids of meanings, with sample images and with messages coloured by symbol."""
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from pathlib import Path
+from typing import NamedTuple
 
 import matplotlib as mpl
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.collections import PathCollection, PolyCollection
-from matplotlib.patches import Patch
-from matplotlib.path import Path
+from matplotlib.collections import PathCollection
+from matplotlib.path import Path as Outline
 from matplotlib.textpath import TextPath
 from matplotlib.transforms import Affine2D
 from PIL import Image, ImageOps
 
+from compolab.errors import InputError
 from compolab.experiments.report.figures import style
-from compolab.experiments.report.figures.language_grids import MOST_VALUES, Grid
-from compolab.experiments.report.figures.rendering import GREY, INK, Plot, new_figure
+from compolab.experiments.report.figures.rendering import ReportFigure
+from compolab.experiments.report.tables import number
 from compolab.experiments.report.view import View
+from compolab.files.runs import HELD_OUT, LANGUAGE, RunFolder
 
-GAP = 0.45
+MOST_GRIDS = 120
+MOST_VALUES = 6
+MOST_SYMBOLS_ACROSS = 36
+GAP = 0.5
 SAMPLE_PIXELS = 64
-_TAB20 = mpl.colormaps["tab20"](np.r_[0:20:2, 1:20:2])
-_INKS = [INK if colour[:3] @ (0.3, 0.59, 0.11) > 0.56 else "white" for colour in _TAB20]
-_VERDICTS: dict[bool, tuple[str, dict[str, Any]]] = {
-    True: ("held out, understood", {"color": "#00795a", "linestyle": "-"}),
-    False: ("held out, misunderstood", {"color": "#c4161c", "linestyle": (0, (1.6, 1))}),
+FILLS = mpl.colormaps["tab20"](np.r_[0:20:2, 1:20:2])
+FRAMES: dict[str, style.Look] = {
+    "held out, misunderstood": {"color": "#c4161c", "linestyle": (0, (1.6, 1))},
+    "held out, understood": {"color": "#00795a"},
 }
 
-
-def _tile(grid: Grid) -> tuple[float, float]:
-    """A meaning's width and height, in symbols."""
-    width = max([1, *map(len, grid.messages.values())])
-    return width + GAP, 1 + GAP + (width if grid.images else 0)
+Place = tuple[int, ...]
+"""A row and a column."""
 
 
-def _size(grid: Grid) -> tuple[float, float]:
-    (_, rows), (_, columns) = grid.axes
-    return _tile(grid)[0] * len(columns), _tile(grid)[1] * len(rows)
+class Grid(NamedTuple):
+    """A language over two attributes, each with its name and values."""
+
+    title: str
+    axes: list[tuple[str, list[str]]]
+    messages: dict[Place, list[int]]
+    understood: dict[Place, bool]  # For the held-out meanings only.
+    images: dict[Place, np.ndarray]
+
+    @property
+    def tile(self) -> np.ndarray:
+        """A meaning's width and height, in symbols."""
+        width = max([1, *map(len, self.messages.values())])
+        return np.array([width, 1 + width * bool(self.images)]) + GAP
+
+    @property
+    def size(self) -> np.ndarray:
+        return self.tile * [len(values) for _, values in self.axes[::-1]]
 
 
-def per_sheet(view: View, grids: Sequence[Grid]) -> int:
-    """How many grids fit on a page."""
-    columns, _, panel_height = _arrangement(view, grids)
-    return columns * max(1, int(9.5 / panel_height))
+def median_grids(view: View) -> tuple[list[Grid], list[str]]:
+    """The language of each cell's median run, and remarks on those that are not shown."""
+    is_stored = [
+        bool(run.config.get("attributes")) and Path(run.folder, LANGUAGE).is_file()
+        for run in view.finished[["config", "folder"]].itertuples()
+    ]
+    runs = style.median_runs(view.finished.loc[is_stored], view.compositionality)
+    grids, remarks = [], []
+    if len(runs) > MOST_GRIDS:
+        remarks.append(f"These are {MOST_GRIDS} of {len(runs)} cells. --where picks others.")
+    for run in runs[:MOST_GRIDS]:
+        try:
+            grids.append(_read_grid(view, run))
+        except InputError as error:
+            remarks.append(str(error))
+    return grids, remarks
 
 
-def _arrangement(view: View, grids: Sequence[Grid]) -> tuple[int, float, float]:
-    """The number of columns, and a panel's width and height in inches."""
-    width, height = (max(sizes) for sizes in zip(*map(_size, grids), strict=True))
-    across = view.width or style.WIDTH
-    fitting = max(1, int(across / min(3.6, max(1.4, 0.3 + 0.11 * width))))
-    columns = math.ceil(len(grids) / math.ceil(len(grids) / fitting))  # Fills the rows evenly.
-    natural = max(2.6, 0.6 + 0.16 * width)
-    panel = across / columns if view.width else min(across / columns, natural)
-    titles = max(len(_title(grid, panel).splitlines()) for grid in grids)
-    drawn = min(panel, natural) - 0.1 - 0.5 / columns
-    return columns, panel, drawn * height / width + 0.2 + 0.12 * titles
+def _read_grid(view: View, run: pd.Series) -> Grid:
+    """The first two attributes vary. The others have the first values that occur."""
+    folder = RunFolder(Path(run["folder"]))
+    messages, understood, images = {}, {}, {}
+    for name in [LANGUAGE, HELD_OUT] if (folder.path / HELD_OUT).is_file() else [LANGUAGE]:
+        language = folder.language(name).commonest()
+        for row, meaning in enumerate(map(tuple, language.meanings.tolist())):
+            messages[meaning] = language.symbols(row)
+            if language.understood is not None:
+                understood[meaning] = bool(2 * language.understood[row] >= language.counts[row])
+    if "images" in (samples := folder.samples()):
+        images = dict(zip(map(tuple, samples["meanings"].tolist()), samples["images"], strict=True))
+
+    attributes, fixed = list(language.attributes.items()), min(each[2:] for each in messages)
+    fitting = MOST_SYMBOLS_ACROSS // max(1, *map(len, messages.values()))
+    limits = MOST_VALUES, np.clip(fitting, 2, MOST_VALUES)
+    axes = [
+        (view.label(name), list(map(view.value_label, values[:limit])))
+        for (name, values), limit in zip([*attributes, ("", [""])], limits, strict=False)
+    ]
+    grid = np.ndindex(*(len(values) for _, values in axes))
+    places = {(*place[: len(attributes)], *fixed): place for place in grid}
+
+    def placed(by_meaning: dict) -> dict:
+        return {places[meaning]: each for meaning, each in by_meaning.items() if meaning in places}
+
+    rest = {name: values[i] for (name, values), i in zip(attributes[2:], fixed, strict=True)}
+    about = {"seed": run["seed"], view.compositionality: number(run["score"])}
+    title = ", ".join(filter(None, map(view.describe, (view.cells.loc[run["cell"]], about, rest))))
+    return Grid(title, axes, placed(messages), placed(understood), placed(images))
 
 
-def sheet(view: View, grids: Sequence[Grid]) -> Plot:
-    columns, panel, panel_height = _arrangement(view, grids)
-    rows = math.ceil(len(grids) / columns)
-    alike = all((grid.axes, _tile(grid)) == (grids[0].axes, _tile(grids[0])) for grid in grids)
-    height = 0.5 + rows * (panel_height + 0.3 * (not alike))
-    figure = new_figure(panel * columns, height)
-    places = figure.add_gridspec(rows, columns, wspace=0.16)  # The gap keeps grids apart.
-    for index, grid in enumerate(grids):
-        ax = figure.add_subplot(places[index])
-        _draw(ax, grid)
-        is_left, is_lowest = index % columns == 0, index + columns >= len(grids)
-        _label(ax, grid, panel, rows=is_left or not alike, columns=is_lowest or not alike)
+def arrangement(view: View, grids: Sequence[Grid]) -> tuple[int, float]:
+    """How many grids fit side by side, and the height in inches of a row of them."""
+    width, height = np.max([grid.size for grid in grids], axis=0)
+    across = min(len(grids), style.panels_across(view, np.clip(0.6 + 0.11 * width, 1.7, 3.6)))
+    inches = min((view.width or style.WIDTH) / across - 0.3, max(2, 0.16 * width))
+    return across, inches * height / width + 0.8
+
+
+def sheet(view: View, grids: Sequence[Grid]) -> ReportFigure:
     caption = (
         f"The language of each cell's median run by {view.label(view.compositionality, False)}: the"
         f" commonest message for each meaning, coloured by symbol, for up to {MOST_VALUES} values"
         " of two attributes. Meanings that were not tested are blank."
     )
+    figure, axes = style.flowing_panels(view, caption, len(grids), *arrangement(view, grids))
+    for ax, grid in zip(axes, grids, strict=True):
+        _draw(ax, grid)
+        (row_name, rows), (column_name, columns) = grid.axes
+        (width, height), (right, bottom) = grid.tile, grid.size
+        style.set_title(ax, grid.title)
+        style.set_xticks(ax, [(i + 0.5) * width for i in range(len(columns))], columns)
+        ax.set_yticks([(i + 0.5) * height for i in range(len(rows))], map(style.wrapped, rows))
+        ax.set(xlabel=style.wrapped(column_name), ylabel=style.wrapped(row_name))
+        ax.set(xlim=(0, right), ylim=(bottom, 0), aspect="equal", frame_on=False)
+        ax.tick_params(length=0, labelsize=5)
+        if all(other.axes == grid.axes for other in grids):
+            ax.yaxis.set_visible(ax.get_subplotspec().is_first_col())
     if any(grid.understood for grid in grids):
-        style.legend(figure, {text: Patch(fill=False, **look) for text, look in _VERDICTS.values()})
-        caption += " A frame marks a combination that training never showed."
-    return Plot(figure, caption)
+        style.legend(figure, FRAMES)
+        figure.caption += " A frame marks a combination that training never showed."
+    return figure
 
 
 def _draw(ax: Axes, grid: Grid) -> None:
-    width, height = _tile(grid)
-    side, (right, bottom) = width - GAP, _size(grid)
+    tile = grid.tile
     if grid.images:
-        ax.imshow(_mosaic(grid), extent=(0, right, bottom, 0), interpolation="none")
+        ax.imshow(_mosaic(grid), extent=(0, *grid.size, 0), interpolation="none")
     centres = defaultdict(list)
     for (row, column), message in grid.messages.items():
         for position, symbol in enumerate(message):
-            centres[symbol].append(
-                (column * width + position + 0.5, (row + 1) * height - GAP - 0.5)
-            )
-    blanks = [
-        (column * width + position + 0.5, (row + 1) * height - GAP - 0.5)
-        for row, column in np.ndindex(*(len(values) for _, values in grid.axes))
-        if (row, column) not in grid.messages
-        for position in range(round(side))
-    ]
+            centres[symbol].append(tile * (column, row + 1) + (position + 0.75, -0.75))
     # Text artists would take seconds, so each symbol gets one path of squares and one of digits.
-    paths = [_repeated(_SQUARE, places) for places in (blanks, *centres.values())]
-    paths += [_repeated(_digits(symbol), places) for symbol, places in centres.items()]
-    fills = ["#f0f2f5", *(table[s % len(table)] for table in (_TAB20, _INKS) for s in centres)]
-    ax.add_collection(PathCollection(paths, facecolors=fills, linewidths=0), autolim=False)
-    frame = np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * (side + 0.24, height - GAP + 0.24) - 0.12
-    for verdict in set(grid.understood.values()):
-        places = [at for at, understood in grid.understood.items() if understood == verdict]
-        frames = [frame + np.array([column * width, row * height]) for row, column in places]
-        outlines = PolyCollection(frames, linewidths=1.1, clip_on=False, **_VERDICTS[verdict][1])
-        outlines.set_facecolor("none")
-        ax.add_collection(outlines, autolim=False)
-    ax.set(xlim=(-0.2, right - GAP + 0.2), ylim=(bottom - GAP + 0.2, -0.2), aspect="equal")
-
-
-def _label(ax: Axes, grid: Grid, inches: float, rows: bool, columns: bool) -> None:
-    (row_name, row_values), (column_name, column_values) = grid.axes
-    width, height = _tile(grid)
-    ax.set_title(_title(grid, inches), size=6.5, pad=3)
-    ax.set_frame_on(False)
-    ax.xaxis.set_visible(columns)
-    ax.yaxis.set_visible(rows)
-    ax.tick_params(length=0, labelsize=5, pad=2)
-    if columns:
-        texts = [style.wrapped(value.replace("_", " "), 10) for value in column_values]
-        crowded = max(map(style.longest_line, texts)) * len(texts) > (inches - 0.3) * 23
-        places = np.arange(len(texts)) * width + (width - GAP) / 2
-        ax.set_xticks(places, texts, **(style.SLANTED if crowded else {}))
-        ax.set_xlabel(style.wrapped(column_name), size=6, color=GREY, labelpad=2)
-    if rows:
-        places = np.arange(len(row_values)) * height + (height - GAP) / 2
-        ax.set_yticks(places, [style.wrapped(value, 10) for value in row_values])
-        ax.set_ylabel(style.wrapped(row_name), size=6, color=GREY, labelpad=2)
-
-
-def _title(grid: Grid, inches: float) -> str:
-    return "\n".join(style.wrapped(line, int(inches * 17)) for line in grid.title.splitlines())
+    paths, colours = [], []
+    for symbol, places in centres.items():
+        fill = FILLS[symbol % len(FILLS)]
+        paths += [_repeated(outline, places) for outline in _outlines(symbol)]
+        colours += [fill, "black" if fill[:3] @ (0.3, 0.59, 0.11) > 0.56 else "white"]
+    ax.add_collection(PathCollection(paths, facecolors=colours, linewidths=0), autolim=False)
+    frame = Outline.unit_rectangle().vertices * (tile - GAP / 2) + GAP / 4
+    for (row, column), understood in grid.understood.items():
+        ax.plot(*(frame + tile * (column, row)).T, **list(FRAMES.values())[understood])
 
 
 def _mosaic(grid: Grid) -> Image.Image:
-    width, height = _tile(grid)
-    scale = SAMPLE_PIXELS / (width - GAP)
-    right, bottom = _size(grid)
-    # With RGB, Matplotlib would add an alpha channel at every draw.
-    mosaic = Image.new("RGBA", (round(right * scale), round(bottom * scale)), "white")
+    """All sample images in one, since each image in a figure is slow to draw."""
+    scale = SAMPLE_PIXELS / (grid.tile[0] - GAP)
+    mosaic = Image.new("RGBA", tuple(map(round, grid.size * scale)), "white")
     for (row, column), pixels in grid.images.items():
-        sample = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-        corner = round(column * width * scale), round(row * height * scale)
-        mosaic.paste(
-            ImageOps.pad(sample.convert("RGB"), (SAMPLE_PIXELS,) * 2, color="white"), corner
-        )
+        sample = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).convert("RGB")
+        left, top = map(round, (grid.tile * (column, row) + GAP / 2) * scale)
+        mosaic.paste(ImageOps.pad(sample, (SAMPLE_PIXELS,) * 2, color="white"), (left, top))
     return mosaic
 
 
-_SQUARE = Path.unit_rectangle().transformed(Affine2D().translate(-0.5, -0.5).scale(0.94))
-
-
-def _repeated(outline: Path, places: Sequence[tuple[float, float]]) -> Path:
+def _repeated(outline: Outline, places: Sequence[np.ndarray]) -> Outline:
     vertices = np.reshape(places, (-1, 1, 2)) + outline.vertices
-    return Path(vertices.reshape(-1, 2), np.tile(np.asarray(outline.codes), len(places)))
+    return Outline(vertices.reshape(-1, 2), np.tile(np.asarray(outline.codes), len(places)))
 
 
 @cache
-def _digits(symbol: int) -> Path:
-    """Centred on the origin, for a y axis that points down."""
-    outline = TextPath((0, 0), str(symbol), size=min(0.7, 1.2 / len(str(symbol))))
-    centre = outline.get_extents().get_points().mean(axis=0)
-    return outline.transformed(Affine2D().translate(*-centre).scale(1, -1))
+def _outlines(symbol: int) -> list[Outline]:
+    """A square and the symbol's digits, centred on the origin, for a y axis that points down."""
+    digits = TextPath((0, 0), str(symbol), size=min(0.7, 1.2 / len(str(symbol))))
+    return [
+        each.transformed(Affine2D().translate(*-each.get_extents().corners().mean(0)).scale(1, -1))
+        for each in (Outline.unit_rectangle().transformed(Affine2D().scale(0.94)), digits)
+    ]

@@ -1,32 +1,27 @@
-"""Who understands whom in a population, and how its senders come to agree."""
+"""Who understands whom in a population."""
 
-import math
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
-from matplotlib.ticker import MaxNLocator
 
 from compolab.errors import InputError
-from compolab.experiments.report.figures import curves, style
-from compolab.experiments.report.figures.rendering import Plot
+from compolab.experiments.report.figures import style
+from compolab.experiments.report.figures.rendering import ReportFigure
 from compolab.experiments.report.view import View
 from compolab.files.runs import RunFolder
 
 MOST_MATRICES = 20
-ACROSS = 4
 
 
-def agreement(view: View, runs: pd.DataFrame) -> Plot | None:
-    if "agreement" not in view.study.defined:
-        return None
-    return curves.learning(view, runs, ["agreement", f"strangers_{view.accuracy}"])
-
-
-def understanding(view: View) -> Plot | None:
-    if not (matrices := list(_median_runs(view))):
+def understanding(view: View) -> ReportFigure | None:
+    matrices = []
+    for run in style.median_runs(view.finished[view.finished["folder"] != ""], view.accuracy):
+        with suppress(InputError, KeyError):  # A lone pair, or an accuracy that is no pair's.
+            stored = RunFolder(Path(run["folder"])).population()
+            if (accuracy := np.array(stored["by_pair"][view.accuracy], dtype=float)).size > 1:
+                matrices.append((run, accuracy, np.array(stored["plays_with"])))
+    if not matrices:
         return None
     caption = (
         f"Who understands whom: the {view.label(view.accuracy, capital=False)} of each sender with"
@@ -34,36 +29,14 @@ def understanding(view: View) -> Plot | None:
     )
     if len(matrices) > MOST_MATRICES:
         caption += f" These are {MOST_MATRICES} of {len(matrices)} cells. --where picks others."
-    matrices = matrices[:MOST_MATRICES]
-    columns = min(ACROSS, style.panels_across(view), len(matrices))
-    figure, axes = style.panels(math.ceil(len(matrices) / columns), columns, 1.9, view.width)
-    for ax, (title, accuracy, plays_with) in zip(axes.flat, matrices, strict=False):
+    count, across = min(len(matrices), MOST_MATRICES), style.panels_across(view, 1.7)
+    figure, axes = style.flowing_panels(view, caption, count, across, 1.9)
+    for ax, (run, accuracy, plays_with) in zip(axes, matrices, strict=False):
         image = ax.imshow(accuracy, vmin=0, vmax=1, interpolation="nearest", aspect="auto")
         size = min(3, 30 / max(accuracy.shape))
         ax.plot(*np.nonzero(~plays_with)[::-1], "o", ms=size, mfc="white", mec="black", mew=0.3)
         ax.set(xlabel="Receiver", ylabel="Sender")
-        ax.grid(False)
-        for axis in ax.xaxis, ax.yaxis:
-            axis.set_major_locator(MaxNLocator(4, integer=True, min_n_ticks=1))
-        style.title(ax, title, columns)
-    figure.colorbar(image, ax=axes[0], label=view.label(view.accuracy))
-    for ax in axes.flat[len(matrices) :]:
-        ax.set_visible(False)
-    return Plot(figure, caption)
-
-
-def _median_runs(view: View) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-    """For each cell of populations: a title, the accuracies (N, M), and the graph (N, M)."""
-    if "agreement" not in view.study.metrics:
-        return
-    runs = style.having(view.finished, [view.accuracy])
-    for cell, seeds in runs[runs["folder"].astype(bool)].groupby("cell", sort=False):
-        run = seeds.sort_values([view.accuracy, "seed"]).iloc[(len(seeds) - 1) // 2]
-        with suppress(InputError, KeyError):  # A lone pair, or an accuracy that is no pair's.
-            stored = RunFolder(Path(run["folder"])).population()
-            accuracy = np.array(stored["by_pair"][view.accuracy], dtype=float)
-            title = ", ".join(
-                filter(None, (view.describe(view.cells.loc[cell]), f"seed {run['seed']}"))
-            )
-            if accuracy.size > 1:
-                yield title, accuracy, np.array(stored["plays_with"])
+        ax.locator_params(integer=True, min_n_ticks=1)
+        style.set_title(ax, view.describe({**view.cells.loc[run["cell"]], "seed": run["seed"]}))
+    figure.colorbar(image, ax=axes[:across], label=view.label(view.accuracy))
+    return figure

@@ -3,23 +3,22 @@
 import math
 import textwrap
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
-from scipy.stats import gaussian_kde
+from numpy.typing import ArrayLike
 
-from compolab.experiments.report.figures.rendering import new_figure
+from compolab.experiments.report.cells import is_number
+from compolab.experiments.report.figures.rendering import ReportFigure
 from compolab.experiments.report.labels import value_range
-from compolab.experiments.report.settings import is_number
 from compolab.experiments.report.view import View
-from compolab.experiments.statistics import Estimate, as_estimates, mean_intervals
+
+Look = dict[str, Any]
+"""Keywords of `Axes.plot`."""
 
 WIDTH = 7.2
 NARROWEST_PANEL = 1.4
@@ -27,206 +26,161 @@ NARROWEST_PANEL = 1.4
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 MARKERS = "osD^vP"
 DASHES = ("-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1, 1, 1)), (0, (2, 2)), (0, (7, 1)))
-SLANTED: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+LOOKS: list[Look] = [
+    {"color": colour, "marker": marker, "linestyle": dashes}
+    for colour, marker, dashes in zip(COLOURS, MARKERS, DASHES, strict=True)
+]
 
 
-def having(runs: pd.DataFrame, metrics: list[str]) -> pd.DataFrame:
+def level_looks(view: View) -> dict[str, Look]:
+    """A few levels get dashes too, so that equal lines don't hide each other."""
+    if len(view.levels) <= len(LOOKS):
+        return {level: LOOKS[i] | {"marker": ""} for i, level in enumerate(view.levels)}
+    shades = mpl.colormaps["viridis"](np.linspace(0, 0.9, len(view.levels)))
+    return {level: {"color": tuple(shades[i])} for i, level in enumerate(view.levels)}
+
+
+def by_series(view: View, runs: pd.DataFrame) -> tuple[list[str], list[pd.DataFrame]]:
+    """Each series' name, and its runs."""
+    series = [some for _, some in runs.groupby("series")]
+    others = view.cells.drop(columns=view.x, errors="ignore")
+    return [view.describe(others.loc[some["cell"].iloc[0]]) for some in series], series
+
+
+def having(runs: pd.DataFrame, *metrics: str) -> pd.DataFrame:
     """The runs in which all these metrics are defined."""
     return runs[runs.reindex(columns=metrics).notna().all(axis=1)]
 
 
-def means_by_level(
-    runs: pd.DataFrame, metric: str, counted: pd.Series | None = None
-) -> dict[str, Estimate]:
-    """For the runs of one series, or for those of them that are `counted`."""
-    values = runs[metric] if counted is None else runs[metric].where(counted)
-    by_seed = values.set_axis([runs["level"], runs["seed"]]).unstack()
-    return as_estimates(mean_intervals(by_seed, value_range(metric)))
+def median_runs(runs: pd.DataFrame, metric: str) -> list[pd.Series]:
+    """Of each cell, the run with the median value. An undefined value counts as the lowest."""
+    cells = runs.assign(score=runs.get(metric, np.nan)).groupby("cell", sort=False)
+    ranked = (seeds.sort_values(["score", "seed"], na_position="first") for _, seeds in cells)
+    return [seeds.iloc[(len(seeds) - 1) // 2] for seeds in ranked]
 
 
-def panels_across(view: View) -> int:
-    return max(1, int((view.width or WIDTH) / NARROWEST_PANEL))
+def panels_across(view: View, inches: float = NARROWEST_PANEL) -> int:
+    return max(1, int((view.width or WIDTH) / inches))
 
 
 def panels(
-    rows: int, columns: int, height: float = 1.35, width: float | None = None, **sharing: Any
-) -> tuple[Figure, Any]:
+    view: View, caption: str, rows: int, columns: int, height: float = 1.4, **sharing: Any
+) -> tuple[ReportFigure, np.ndarray]:
     """A figure and its (rows, columns) axes."""
-    figure = new_figure(width or min(WIDTH, 1.4 + 2.2 * columns), 0.55 + rows * height)
+    width = view.width or min(WIDTH, 1.4 + 2.2 * columns)
+    figure = ReportFigure(figsize=(width, 0.55 + rows * height), layout="constrained")
+    figure.caption = caption
     axes = figure.subplots(rows, columns, squeeze=False, **sharing)
     for ax in axes.flat:
-        ax.grid(axis="y")
         ax.locator_params(nbins=5, steps=[1, 2, 5, 10])
     return figure, axes
 
 
-def keep_in_range(ax: Axes, metric: str, axis: Literal["x", "y"] = "y") -> None:
-    """Cut the axis at the metric's bounds. Call it once all that shares the axis is drawn.
-
-    If the data lie outside them, as when a game logs a percentage, the axis is left alone.
-    """
-    shared = getattr(ax, f"get_shared_{axis}_axes")().get_siblings(ax)
-    ends = np.array([getattr(each.dataLim, f"interval{axis}") for each in shared])
-    ends, (least, most) = ends[np.isfinite(ends)], value_range(metric)
-    if not ends.size or ends.min() < least - 1e-6 or ends.max() > most + 1e-6:
-        return
-    low, high = getattr(ax, f"get_{axis}lim")()
-    if low < least or high > most:
-        getattr(ax, f"set_{axis}lim")(max(low, least), min(high, most))
-        for artist in (artist for each in shared for artist in (*each.lines, *each.collections)):
-            artist.set(clip_on=False, in_layout=False)  # A dot on the bound stays whole.
+def flowing_panels(
+    view: View, caption: str, count: int, most_across: int, height: float, **sharing: Any
+) -> tuple[ReportFigure, np.ndarray]:
+    """A figure with (count,) axes, which fill its rows evenly."""
+    rows = math.ceil(count / most_across)
+    figure, axes = panels(view, caption, rows, math.ceil(count / rows), height, **sharing)
+    for ax in axes.flat[count:]:
+        ax.remove()
+    return figure, axes.flat[:count]
 
 
-def drop_empty(axes: np.ndarray) -> None:
-    """Hide the panels of a grid that have no data, and hand their labels to their neighbours."""
-    empty = np.vectorize(lambda ax: not np.isfinite(ax.dataLim.intervaly).all())(axes)
-    for (row, column), ax in np.ndenumerate(axes):
-        if not empty[row, column]:
-            continue
-        ax.set_visible(False)
-        shown = axes[:, column][~empty[:, column]]
-        if len(shown) and row == 0:
-            shown[0].set_title(ax.get_title())
-        if len(shown) and row == len(axes) - 1:
-            shown[-1].set_xlabel(ax.get_xlabel())
-            shown[-1].tick_params(labelbottom=True)
-        if column == 0 and not empty[row].all():
-            axes[row][~empty[row]][0].set_ylabel(ax.get_ylabel())
+def label_panels(axes: np.ndarray, titles: Sequence[str], rows: Sequence[str], x: str) -> None:
+    """Remove a grid's empty panels, and label the outermost of the others."""
+    has_data = np.vectorize(lambda ax: np.isfinite(ax.dataLim.intervaly).all())(axes)
+    for title, column, kept in zip(titles, axes.T, has_data.T, strict=True):
+        if kept.any():
+            set_title(column[kept][0], title)
+            column[kept][-1].set_xlabel(wrapped(x))
+            column[kept][-1].tick_params(labelbottom=True)
+    for label, row, kept in zip(rows, axes, has_data, strict=True):
+        if kept.any():
+            row[kept][0].set_ylabel(wrapped(label))
+    for ax in axes[has_data]:
+        ax.grid(axis="y")
+    for ax in axes[~has_data]:
+        ax.remove()
+
+
+def keep_in_range(ax: Axes, metric: str, values: ArrayLike, axis: str = "y") -> None:
+    """Cut the axis at the metric's bounds. Call it once all that shares the axis is drawn."""
+    limits = ax.get_xlim() if axis == "x" else ax.get_ylim()
+    ax.set(**{f"{axis}lim": np.clip(limits, *value_range(metric, values))})
 
 
 def wrapped(text: str, width: int = 24) -> str:
     """Lines break at commas where they can, which keeps each option beside its value."""
-    parts = (p.replace(" ", "\0") if len(p) < width else p for p in text.split(", "))
-    lines = textwrap.wrap(
-        ", ".join(parts), width, max_lines=5, placeholder="…", break_on_hyphens=False
-    )
-    return "\n".join(lines).replace("\0", " ")
+    parts = (part.replace(" ", "\0") if len(part) < width else part for part in text.split(", "))
+    return textwrap.fill(", ".join(parts), width, max_lines=5, placeholder="…").replace("\0", " ")
 
 
-def longest_line(text: str) -> int:
-    return max(map(len, text.splitlines()), default=0)
+def set_title(ax: Axes, text: str) -> None:
+    inches = ax.bbox.width / ax.figure.dpi
+    ax.set_title(wrapped(text, max(10, int(22 * inches))))
 
 
-def title(ax: Axes, text: str, columns: int) -> None:
-    inches = ax.figure.bbox.width / ax.figure.dpi / columns
-    ax.set_title(wrapped(text, int(13 * inches)))
+def set_xticks(ax: Axes, places: Sequence[float], labels: Sequence[str]) -> None:
+    """At most eight, which are slanted if they might overlap."""
+    every = math.ceil(len(labels) / 8)
+    shown = [wrapped(label, 16) for label in labels[::every]]
+    crowded = len(shown) * max(map(len, shown)) > 16 * ax.bbox.width / ax.figure.dpi
+    slanted: Look = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    ax.set_xticks(places[::every], shown, **slanted)
 
 
-def is_numeric(levels: Sequence[str]) -> bool:
-    return all(map(is_number, levels))
-
-
-def _to_scale(levels: Sequence[str]) -> bool:
-    """Levels such as 0, 1e-06 and 1 would overlap on a linear axis, and are spaced evenly."""
-    if len(levels) < 2 or not is_numeric(levels):
-        return False
-    gaps = np.diff([float(level) for level in levels])
-    return bool(gaps.min() >= gaps.sum() / max(30, 2 * len(levels)))
-
-
-def positions(levels: Sequence[str]) -> dict[str, float]:
-    to_scale = _to_scale(levels)
-    return {level: float(level) if to_scale else rank for rank, level in enumerate(levels)}
+def positions(levels: Sequence[str]) -> pd.Series:
+    """Numbers are drawn to scale, unless they would overlap, as 0, 1e-06 and 1 do."""
+    if len(levels) > 1 and all(map(is_number, levels)):
+        gaps = np.diff(numbers := [float(level) for level in levels])
+        if gaps.min() >= gaps.sum() / max(30, 2 * len(levels)):
+            return pd.Series(numbers, levels)
+    return pd.Series(range(len(levels)), levels)
 
 
 def spacing(levels: Sequence[str]) -> float:
-    return float(min(np.diff(list(positions(levels).values())), default=1))
+    return min(np.diff(positions(levels)), default=1)
 
 
-def x_axis(ax: Axes, view: View) -> None:
-    level_axis(ax, view.label(view.x), view.levels, view.labels)
-
-
-def level_axis(
-    ax: Axes, name: str, levels: Sequence[str], renamed: Mapping[str, str] | None = None
-) -> None:
-    places = list(positions(levels).values())
-    margin = max(0.6 * spacing(levels), 0.04 * (places[-1] - places[0]))
-    ax.set_xlim(places[0] - margin, places[-1] + margin)
-    ax.set_xlabel(wrapped(name))
-    if _to_scale(levels) and len(levels) > 3:
-        ax.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-        return
-    every = math.ceil(len(levels) / 8)
-    labels = [wrapped((renamed or {}).get(level, level), 16) for level in levels[::every]]
-    crowded = len(labels) * max(map(len, labels)) > 16
-    ax.set_xticks(places[::every], labels, **(SLANTED if crowded else {}))
-
-
-def level_colours(levels: Sequence[str]) -> dict[str, Any]:
-    if len(levels) <= len(COLOURS) and (len(levels) < 3 or not is_numeric(levels)):
-        return dict(zip(levels, COLOURS, strict=False))
-    shades = mpl.colormaps["viridis"](np.linspace(0, 0.9, len(levels)))
-    return {level: tuple(shade) for level, shade in zip(levels, shades, strict=True)}
-
-
-def level_lines(levels: Sequence[str]) -> dict[str, dict[str, Any]]:
-    """A few levels get dashes too, so that equal lines don't hide each other."""
-    dashes = DASHES if len(levels) <= len(DASHES) else ["-"] * len(levels)
-    pairs = zip(level_colours(levels).items(), dashes, strict=False)
-    return {level: {"color": colour, "linestyle": dash} for (level, colour), dash in pairs}
-
-
-def key(colour: Any, **style: Any) -> Line2D:
-    return Line2D([], [], color=colour, **style)
-
-
-def legend(figure: Figure, keys: Mapping[str, Artist], title: str | None = None) -> None:
-    if not any(keys):
-        return
-    letters = int(figure.get_figwidth() * 17)
-    labels = [wrapped(label, min(70, letters - 9)) for label in keys]
-    rows = math.ceil(len(labels) / max(1, letters // (max(map(longest_line, labels)) + 8)))
-    columns = math.ceil(len(labels) / rows)
-    figure.legend(keys.values(), labels, loc="outside upper center", ncols=columns, title=title)
-    figure.set_figheight(figure.get_figheight() + 0.14 * (rows + bool(title) - 1))
-
-
-def level_keys(view: View, dots: bool = False) -> dict[str, Artist]:
-    lines = list(level_lines(view.levels).items())
-    shape = {"linestyle": "none", "marker": "o", "markersize": 4} if dots else {"linewidth": 1.4}
-    shown = lines[:: math.ceil(len(lines) / 20)]
-    return {view.value_label(level): Line2D([], [], **line | shape) for level, line in shown}
-
-
-def level_legend(figure: Figure, view: View, dots: bool = False) -> None:
-    legend(figure, level_keys(view, dots), view.label(view.x))
+def level_axis(ax: Axes, view: View, levels: Sequence[str]) -> None:
+    places, margin = positions(levels), 0.6 * spacing(levels)
+    ax.set_xlim(places.min() - margin, places.max() + margin)
+    if len(levels) <= 3 or places.dtype != float:
+        set_xticks(ax, list(places), list(map(view.value_label, levels)))
 
 
 def draw_estimates(
-    ax: Axes,
-    levels: Sequence[str],
-    estimates: Mapping[str, Estimate],
-    colour: Any,
-    shift: float = 0,
-    **style: Any,
+    ax: Axes, levels: Sequence[str], estimates: pd.DataFrame, shift: float = 0, **look: Any
 ) -> None:
-    """Numeric levels get a line with a band. Others, and lone levels, get points with bars."""
-    if not (estimates := {level: estimates[level] for level in levels if level in estimates}):
-        return
-    place = positions(levels)
-    x = np.array([place[level] for level in estimates], dtype=float)
-    value, low, high, *_ = np.array(list(estimates.values())).T
-    style = {"marker": "o", "color": colour} | style
-    if is_numeric(levels) and np.count_nonzero(~np.isnan(value)) > 1:
-        ax.fill_between(x, low, high, color=colour, alpha=0.16, linewidth=0)
-        ax.plot(x, value, **style)
-        # A band needs two neighbouring intervals.
-        known = np.pad(~np.isnan(low), 1)
-        lone = known[1:-1] & ~known[:-2] & ~known[2:]
-        ax.vlines(x[lone], low[lone], high[lone], color=colour, linewidth=0.8)
+    """`estimates` has a row for some of the levels. Numeric ones are joined by a line."""
+    estimates = estimates.loc[[level for level in levels if level in estimates.index]]
+    x, colour = positions(levels)[estimates.index].to_numpy(float), look["color"]
+    if all(map(is_number, levels)) and estimates["value"].count() > 1:
+        ax.fill_between(x, estimates["low"], estimates["high"], color=colour, alpha=0.12, lw=0)
     else:
-        x += shift * spacing(levels)
-        ax.vlines(x, low, high, color=colour, linewidth=0.9)
-        style.update(linestyle="none", markersize=3.5)
-        ax.plot(x, value, **style)
+        x, look["linestyle"] = x + shift * spacing(levels), "none"
+    ax.vlines(x, estimates["low"], estimates["high"], color=colour, linewidth=0.6)
+    ax.plot(x, estimates["value"], **look)
+    if "best_three" in estimates:
+        ax.plot(x, estimates["best_three"], **BEST_THREE | {"color": colour})
 
 
-def density(values: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    """A Gaussian kernel estimate (Scott's bandwidth) across the values' range, with a peak of 1."""
-    values = values[~np.isnan(values)]
-    if len(values) < 5 or np.ptp(values) < 1e-9:
-        return None
-    grid = np.linspace(values.min(), values.max(), 48)
-    height = gaussian_kde(values)(grid)
-    return grid, height / height.max()
+BEST_THREE: Look = {"color": "grey", "marker": "x", "markersize": 4, "linestyle": "none"}
+
+
+def legend(figure: ReportFigure, looks: Mapping[str, Look], title: str | None = None) -> None:
+    """Above the figure, with up to 20 of the `looks`."""
+    if not any(looks):
+        return
+    names, letters = list(looks)[:: math.ceil(len(looks) / 20)], int(figure.get_figwidth() * 17)
+    rows = math.ceil(len(names) / max(1, letters // (max(map(len, names)) + 8)))
+    keys = [Line2D([], [], **looks[name]) for name in names]
+    labels, columns = [wrapped(name, letters - 9) for name in names], math.ceil(len(names) / rows)
+    figure.legend(keys, labels, loc="outside upper center", ncols=columns, title=title)
+    figure.set_figheight(figure.get_figheight() + 0.14 * (rows + bool(title) - 1))
+
+
+def level_legend(figure: ReportFigure, view: View) -> None:
+    looks = {view.value_label(level): look for level, look in level_looks(view).items()}
+    legend(figure, looks, view.label(view.x))

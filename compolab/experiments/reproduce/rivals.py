@@ -1,4 +1,4 @@
-"""What is compared: the games, the budgets, and each method's three candidates."""
+"""What `compolab reproduce methods` compares: the games, budgets and candidates."""
 
 import math
 from collections.abc import Mapping

@@ -1,1 +1,0 @@
-"""The rival methods on one scoreboard: `compolab reproduce methods`."""

@@ -280,7 +280,10 @@ def test_list_names_every_experiment_with_its_cost(capsys):
 
 @pytest.mark.slow
 def test_a_smoke_run_trains_transmits_and_reports(tmp_path, monkeypatch):
-    monkeypatch.setattr(catalog, "MOST_OTHER_METRICS", 0)  # Spares three slow figures.
+    figures = catalog._figures  # Drawing is slow, so only the figure that is checked is drawn.
+    monkeypatch.setattr(
+        catalog, "_figures", lambda *x: (f for f in figures(*x) if f[1] == "transmission")
+    )
     flags = "transmission --scale smoke --seeds 1 --n_values 3 --engine builtin --jobs 1"
     main([*flags.split(), "--out_dir", str(tmp_path)])
     runs = list(csv.DictReader((tmp_path / "report/runs.csv").read_text().splitlines()))

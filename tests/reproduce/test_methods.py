@@ -1,13 +1,15 @@
 import csv
 import math
+from types import SimpleNamespace
 
 import pytest
 
 from compolab.errors import InputError
-from compolab.experiments.reproduce import rivals
+from compolab.experiments.reproduce import rivals, training
 from compolab.experiments.reproduce.command import main
 from compolab.experiments.reproduce.tuning import tuning_score
 from compolab.files.runs import RunFolder
+from games import transmit
 
 
 @pytest.mark.parametrize("budget", [rivals.BUDGETS["quick"], rivals.BUDGETS["paper"]])
@@ -38,11 +40,21 @@ def test_a_diverged_or_constant_language_counts_as_zero_in_tuning():
     assert tuning_score([{"state": "failed"}] * 2) == 0
 
 
+def in_this_process(command, stdout):
+    """Saves importing torch again. test_experiments.py starts the real command."""
+    assert command[1:3] == ["-m", "games.transmit"]
+    transmit.main([*command[3:], "--receivers=1"])
+    return SimpleNamespace(returncode=0)
+
+
 @pytest.mark.slow
 def test_it_tunes_on_low_seeds_and_reports_the_winners_on_fresh_ones(tmp_path, monkeypatch):
-    monkeypatch.setitem(rivals.GAMES["referential"], "engine", "builtin")
+    small = {"engine": "builtin", "n_values": 4, "hidden_size": 8}
+    monkeypatch.setitem(rivals.GAMES, "referential", rivals.GAMES["referential"] | small)
+    monkeypatch.setitem(rivals.BUDGETS, "smoke", rivals.Budget(30, 1, 1))
+    monkeypatch.setattr(training, "subprocess", SimpleNamespace(run=in_this_process, DEVNULL=None))
     command = ["methods", "--scale=smoke", "--games=referential", f"--out_dir={tmp_path}"]
-    main([*command, "--seeds", "1", "--jobs", "1"])
+    main([*command, "--jobs", "1"])
 
     def runs(stage):
         configs = (tmp_path / "referential" / stage).rglob("config.json")

@@ -42,7 +42,7 @@ def test_the_printed_languages_get_their_printed_scores(tmp_path, language, tops
 
 @pytest.mark.slow
 def test_a_smoke_run_scores_one_message_per_meaning_of_the_training_images(tmp_path, monkeypatch):
-    monkeypatch.setattr(catalog, "MOST_OTHER_METRICS", 0)
+    monkeypatch.setattr(catalog, "draw_all", lambda *_: [])
     flags = "workshop --scale smoke --seeds 1 --images_per_combination 3 --engine builtin --jobs 1"
     main([*flags.split(), "--out_dir", str(tmp_path)])
 

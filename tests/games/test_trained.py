@@ -10,6 +10,8 @@ from compolab.errors import InputError
 from games import load_run, transmit
 from games.runner.transmission import teach
 
+BRIEF = "--n_epochs 1 --updates_per_epoch 50 --lr 0.005"
+
 
 def language(folder):
     with (folder.path / "language.csv").open() as file:
@@ -22,7 +24,7 @@ def language(folder):
 @pytest.mark.slow
 @pytest.mark.parametrize(("setting", "flags"), [("symbolic", ""), ("linear", "--n_values 4,5,6")])
 def test_a_loaded_run_says_and_understands_what_it_logged(lab, setting, flags):
-    folder = lab.train(setting, f"{flags} --updates_per_epoch 150")
+    folder = lab.train(setting, f"{flags} --n_epochs 1 --updates_per_epoch 40 --lr 0.01")
     run, rows = load_run(str(folder.path)), language(folder)
     for meaning, message, _ in rows:
         indices = [run.attributes[name].index(value) for name, value in meaning.items()]
@@ -37,7 +39,7 @@ def test_a_loaded_run_says_and_understands_what_it_logged(lab, setting, flags):
 @pytest.mark.slow
 @pytest.mark.parametrize("setting", ["symbolic", "recurrent"])
 def test_a_loaded_run_has_its_agents_and_language_and_takes_batches(lab, setting):
-    folder = lab.train(setting, "--updates_per_epoch 30")
+    folder = lab.train(setting, "--n_epochs 1 --updates_per_epoch 30")
     run, rows = load_run(folder.path), language(folder)
     meanings, messages, _ = map(list, zip(*rows, strict=True))
     assert run.language.to_dict("records") == [
@@ -58,7 +60,7 @@ def test_a_loaded_run_has_its_agents_and_language_and_takes_batches(lab, setting
 
 @pytest.mark.slow
 def test_held_out_messages_are_stored_with_whether_they_were_understood(lab):
-    flags = [f"--holdout 0.25 --updates_per_epoch 100 --random_seed {seed}" for seed in (1, 2)]
+    flags = [f"--holdout 0.25 {BRIEF} --random_seed {seed}" for seed in (1, 2)]
     for folder in lab.train_many("symbolic", flags, "run"):
         run, table = load_run(folder.path), pd.read_csv(folder.path / "held_out.csv")
         meanings = table[list(run.attributes)].to_dict("records")
@@ -72,7 +74,7 @@ def test_held_out_messages_are_stored_with_whether_they_were_understood(lab):
 
 @pytest.mark.slow
 def test_zero_shot_accuracy_is_that_on_the_combinations_never_seen(lab):
-    folder = lab.train("symbolic", "--holdout 0.25 --updates_per_epoch 100")
+    folder = lab.train("symbolic", f"--holdout 0.25 {BRIEF}")
     run, seen = load_run(folder.path), [meaning for meaning, *_ in language(folder)]
     hues, shapes = run.attributes.values()
     unseen = [m for h in hues for s in shapes if (m := {"object_hue": h, "shape": s}) not in seen]
@@ -83,11 +85,12 @@ def test_zero_shot_accuracy_is_that_on_the_combinations_never_seen(lab):
 
 @pytest.mark.slow
 def test_a_loaded_run_describes_images_whichever_kernel_trained_it(lab):
+    flags = "--train_fraction 0.9999 --n_epochs 1 --batch_size 8"
+    batches = lab.stack("images", flags).batches
+    images = batches.all_objects.inputs(batches.stacked(batches.test_rows))[0].numpy()
     for kernel in ("torch", "auto"):
-        flags = f"--kernel {kernel} --train_fraction 0.9999"
-        folder, batches = lab.train("images", flags), lab.stack("images", flags).batches
+        folder = lab.train("images", f"{flags} --kernel {kernel}")
         run = load_run(folder.path)
-        images = batches.all_objects.inputs(batches.stacked(batches.test_rows))[0].numpy()
         said = [run.describe(image) for image in images]
         assert run.describe(images) == run.describe([*map(Image.fromarray, images)]) == said
         assert sorted(said) == sorted(m for _, m, count in language(folder) for _ in range(count))
@@ -107,17 +110,17 @@ def test_a_loaded_run_refuses_what_it_cannot_mean(lab):
 
 @pytest.mark.slow
 def test_new_receivers_learn_the_language_and_the_run_is_untouched(lab):
-    flags = "--updates_per_epoch 300 --scramble_features --target_acc 0.8"
+    flags = "--updates_per_epoch 150 --scramble_features --target_acc 0.8"
     folder = lab.train("symbolic", flags)
     before = lab.results(folder)
-    transmit.main([str(folder.path), "--updates", "200", "--every", "10", "--receivers", "2"])
+    transmit.main([str(folder.path), "--updates", "200", "--every", "20", "--receivers", "2"])
     assert lab.results(folder) == before
 
     lines = folder.lines("transmission.jsonl")
     curves = [[line for line in lines if line["receiver"] == index] for index in range(2)]
     distinct = len({tuple(message) for _, message, _ in language(folder)})
     for curve in curves:
-        assert [line["updates"] for line in curve] == list(range(10, 201, 10))
+        assert [line["updates"] for line in curve] == list(range(20, 201, 20))
         # The best that any receiver can do is one meaning for each message.
         assert curve[0]["acc"] < curve[-1]["acc"] == distinct / 16
         assert curve[-1]["updates_to_target"] == next(
@@ -148,7 +151,7 @@ def test_transmission_needs_a_finished_run(lab, refused):
 
 @pytest.mark.slow
 def test_new_receivers_take_their_own_learning_rate(lab):
-    folder = lab.train("symbolic", "--updates_per_epoch 100")
+    folder = lab.train("symbolic", BRIEF)
 
     def curve(*flags):
         transmit.main([str(folder.path), "--updates=40", "--every=10", "--receivers=1", *flags])

@@ -40,9 +40,18 @@ def test_the_commands_of_a_page_log_the_users_plugin(page, request, tmp_path, mo
             request.getfixturevalue("egg")
             words += ["--n_epochs", "1", "--batches_per_epoch", "2", "--no_cuda"]
         else:
-            words += ["--n_epochs", "1", "--updates_per_epoch", "2"]
+            words += [
+                "--n_epochs",
+                "1",
+                "--updates_per_epoch",
+                "2",
+                "--n_values",
+                "4",
+                "--hidden_size",
+                "8",
+            ]
         if words[1] == "sweep":
-            compolab(words[1:])
+            compolab([*words[1:], "--jobs", "1"])
             runs = Path(words[words.index("--out_dir") + 1]).glob("**/config.json")
             lines = [RunFolder(run.parent).results()[-1] for run in runs]
             assert len(lines) == 4

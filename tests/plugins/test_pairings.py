@@ -16,7 +16,7 @@ def test_each_pairing_learns_and_feels_its_plugins(egg_games, ids, every_kind, c
         game = egg_games.game(every_kind)
         game.sender = NoisySender(game.sender, channel(egg_games.vocab_size, NOISE))
         game = TopographicPressure(game, ct, egg_games.reference(game, every_kind))
-        (trainer := egg_games.trainer(game, updates=60)).train(1)
+        (trainer := egg_games.trainer(game, updates=40)).train(1)
         # Silence scores 1/3. A Gumbel LSTM may settle on two messages, which score 1/2.
         least = 0.45 if every_kind == "lstm_gs" else 0.55
         assert trainer.eval()[1].aux["acc"].mean() > least

@@ -23,10 +23,10 @@ pytestmark = [
 ]
 
 SHARED = "--n_epochs 2 --random_seed 3 --no_cuda --vocab_size 6 --batch_size 8"
-BASIC = "basic_games.play --n_attributes 2 --n_values 4 --max_len 3 --validation_batch_size 16"
+BASIC = "basic_games.play --n_attributes 2 --n_values 4 --max_len 2 --validation_batch_size 16"
 RECO = f"{BASIC} --game_type reco --train_data reco.txt --validation_data reco.txt"
 DISCRI = f"{BASIC} --game_type discri --train_data discri.txt --validation_data discri.txt"
-COMPO = "--n_attributes 2 --n_values 5 --data_scaler 2 --max_len 3"
+COMPO = "--n_attributes 2 --n_values 5 --data_scaler 2 --max_len 2"
 OOD = f"compo_vs_generalization_ood.train {COMPO} --hidden 12"
 SIGNAL = "signal_game.train --root . --batches_per_epoch 2 --embedding_size 4"
 EXTERNAL = "external_game.game --train_data classes.txt --validation_data classes.txt --max_len 2"
@@ -36,8 +36,8 @@ ZOO = {
     "reco rf": (f"{RECO} --mode rf", ""),
     "discri gs": (f"{DISCRI} --mode gs", "--topo_reference meaning"),
     "discri rf": (f"{DISCRI} --mode rf", ""),
-    "channel": ("channel.train --n_features 6 --max_len 4 --batches_per_epoch 3", ""),
-    "autoenc gs": ("simple_autoenc.train --mode gs --max_len 3 --batches_per_epoch 3", ""),
+    "channel": ("channel.train --n_features 6 --max_len 3 --batches_per_epoch 3", ""),
+    "autoenc gs": ("simple_autoenc.train --mode gs --max_len 2 --batches_per_epoch 2", ""),
     "autoenc rf": ("simple_autoenc.train --mode rf --max_len 3 --batches_per_epoch 3", ""),
     "objects": (
         "objects_game.train --perceptual_dimensions [4,4,4] --n_distractors 2 --max_len 2 "
@@ -91,7 +91,6 @@ def validations(lines):
     return [line for line in lines if line.get("mode") == "test"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("game", "reference"), ZOO.values(), ids=ZOO)
 def test_a_game_keeps_its_numbers_until_noise_or_pressure_is_asked_for(
     run, capsys, monkeypatch, game, reference
@@ -115,7 +114,6 @@ def test_a_game_keeps_its_numbers_until_noise_or_pressure_is_asked_for(
         assert run.notes.count("note: the sender is") == 1
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["reco gs", "discri rf", "objects", "compo"])
 def test_measure_finds_in_the_folder_what_was_logged(run, capsys, tmp_path, name):
     last = validations(run(words(ZOO[name][0], "--n_epochs 1 --vocab_size 40 --out_dir out")))[-1]
@@ -140,13 +138,11 @@ def test_without_meanings_only_the_messages_are_scored(run):
     assert "entropy" in last and "topsim" not in last and "no meanings were found" in run.notes
 
 
-@pytest.mark.slow
 def test_a_game_that_prints_no_json_gets_a_line_of_ours(run):
     first, last = run(words(EXTERNAL, "--noise 0.1 --ct 0.1"))
     assert (first["epoch"], last["epoch"]) == (1, 2) and {"acc", "topsim"} <= set(last)
 
 
-@pytest.mark.slow
 def test_broken_probes_neither_fail_a_solved_game_nor_enter_its_log(
     egg, capsys, monkeypatch, tmp_path
 ):
@@ -166,7 +162,6 @@ def test_broken_probes_neither_fail_a_solved_game_nor_enter_its_log(
     assert "warning: training finished" in aside and (tmp_path / "language.csv").is_file()
 
 
-@pytest.mark.slow
 def test_an_egg_game_resumes_and_repeats_no_line(run, tmp_path):
     flags = "--noise 0.1 --out_dir out --checkpoint_dir saved --checkpoint_freq 1"
     run(words(ZOO["compo"][0], flags))
@@ -208,7 +203,6 @@ def test_distributed_training_is_refused_before_the_game_starts(monkeypatch, tmp
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["reco gs", "channel", "compo"])
 def test_plugins_are_named_by_flags_and_bring_their_own(run, tmp_path, name):
     flags = "--noise 0.3 --channel burst --burst_length 2 --loss uniform_symbols --weight 0.5"
@@ -243,7 +237,6 @@ def test_a_warm_up_resumes_on_a_loader_of_the_zoo_that_has_no_length(run):
     assert resumed("--noise 0.9 --noise_warmup 3") == resumed("--noise 0.9") != resumed("")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["channel", "compo"])
 def test_the_other_callbacks_work_in_the_zoo(capsys, name):
     def final_loss(*callbacks):
@@ -320,7 +313,6 @@ def test_mistakes_are_named(tmp_path, params, cause):
         attach.main(params)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "game",
     [

@@ -27,10 +27,7 @@ class JsonLog(Callback):
             self.path.touch()
 
     def on_validation_end(self, loss: float, logs: Interaction, epoch: int) -> None:
-        self.write(summarise(loss, logs, epoch))
-
-    def write(self, record: dict[str, Any]) -> None:
-        line = strict_json(record)
+        line = strict_json(summarise(loss, logs, epoch))
         if self.path is not None:
             append_line(self.path, line)
         if self.echo:

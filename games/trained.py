@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from callbacks import checkpoints
 from compolab.datasets.pictures import is_picture
@@ -68,10 +68,8 @@ class TrainedRun:
         self.attributes: dict[str, list[str]] = self.config["attributes"]
         stored = options_of(self.config, self.spec.options)
         self.options = self.spec.options(**{k: ON_ANY_CPU.get(k, x) for k, x in stored.items()})
-        self._input_kind, self._input_shape = (
-            self.config["input"],
-            tuple(self.config["input_shape"]),
-        )
+        self._input_kind = self.config["input"]
+        self._input_shape = tuple(self.config["input_shape"])
         self._input_type = _INPUT_TYPES.get(self._input_kind, self._input_kind)
         n_values = tuple(len(values) for values in self.attributes.values())
         builder = Builder(self.spec, self.options, n_values, self._input_shape, torch.device("cpu"))
@@ -85,19 +83,11 @@ class TrainedRun:
         """The numbers of the sender and the receiver in their population."""
         checkpoint = with_pair(checkpoints.load(Path(folder, runs.CHECKPOINT)), self.pair)
         checkpoints.restore_weights(self.game, [checkpoint], structure.all_stacked)
-        Settings(self.game, builder.optimizer(self.game, setup)).load_state_dict(
-            checkpoint["settings"]
-        )
+        optimizer = builder.optimizer(self.game, setup)
+        Settings(self.game, optimizer).load_state_dict(checkpoint["settings"])
         self.game.eval().requires_grad_(False)
-
-    @property
-    def sender(self) -> nn.Module:
-        """In a game of stacked layers, both agents' tensors lead with a run axis of length 1."""
-        return self.game.sender
-
-    @property
-    def receiver(self) -> nn.Module:
-        return self.game.receiver
+        self.sender, self.receiver = self.game.sender, self.game.receiver
+        """If the game has stacked layers, their tensors lead with a run axis of length 1."""
 
     @cached_property
     def language(self) -> "pd.DataFrame":

@@ -177,7 +177,7 @@ class CompositionalityLogger(Callback):
                 callback.log_to_wandb({key: line[key] for key in ("epoch", *ours) if key in line})
 
 
-def no_meanings(logs: Interaction) -> np.ndarray:
+def no_meanings(logs: Any) -> np.ndarray:
     """Stands in where there are no attributes: every object has the meaning 0."""
     return np.zeros(len((logs.aux_input or {}).get(SENT_MESSAGE, logs.message)), dtype=int)
 

@@ -95,7 +95,7 @@ def forget(optimizer: Optimizer, weights: Iterable[Tensor]) -> None:
 @torch.no_grad()
 def _reinitialise(agent: nn.Module, weights: set[Tensor], fresh: nn.Module | None) -> None:
     """In place, so that the optimiser and the plugins keep hold of the same tensors."""
-    kept: set[Tensor] = set(agent.parameters()) - weights
+    kept: set[Tensor] = {weight for weight in agent.parameters() if weight not in weights}
     for module in agent.modules():
         if (own := set(module.parameters())) and not own & weights:
             kept.update(module.buffers(recurse=False))

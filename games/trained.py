@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cached_property, reduce
 from importlib.util import find_spec
-from operator import getitem
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -122,8 +121,10 @@ class TrainedRun:
 
         def read_all(messages: list[Any]) -> list[dict[str, str]]:
             logits = self._answer(messages, None).view(len(messages), len(self.attributes), -1)
-            rows = (map(getitem, self.attributes.values(), x) for x in logits.argmax(-1).tolist())
-            return [dict(zip(self.attributes, row, strict=True)) for row in rows]
+            return [
+                {name: values[row[i]] for i, (name, values) in enumerate(self.attributes.items())}
+                for row in logits.argmax(-1).tolist()
+            ]
 
         return _one_or_many(read_all, message, _is_nested(message))
 

@@ -40,21 +40,20 @@ class RecordedGame(Wrapper, ABC):
         self, sender_input: Any, labels: Any, receiver_input: Any = None, aux_input: Any = None
     ) -> tuple[Tensor, Interaction]:
         game, batch = self.wrapped, (sender_input, labels, receiver_input, aux_input)
-        # Looked up at each batch, since a callback may replace a sender.
-        senders = {
-            sender: self._parts.get(sender) or parts_of(sender) for sender in agents_of(game)
-        }
-        vars(self)["_parts"], others, recordings = senders, self.other_modules(), {}
+        senders, others, outputs = agents_of(game), self.other_modules(), {}
+        if self._parts.keys() != set(senders):  # A callback may have replaced one.
+            self._parts = {sender: parts_of(sender) for sender in senders}
         with uncompiled(is_compiled(game)), ExitStack() as hooks:
-            for sender, parts in senders.items():
+            for sender, parts in self._parts.items():
                 modules = sender, tap_of(sender), parts.logits_layer, parts.hidden_layer, *others
-                recordings[sender] = hooks.enter_context(parts.recording(*modules))
+                outputs[sender] = hooks.enter_context(parts.recording(*modules))
             loss, logs = game(*batch)
-        log_sent(list(senders), logs)
-        speakers = [sender for sender in senders if recordings[sender][sender]]
+        log_sent(senders, logs)
+
+        speakers = [sender for sender in outputs if outputs[sender][sender]]
         if len(speakers) != 1:
             raise InputError(f"a loss needs one sender to speak per batch, but {len(speakers)} did")
-        (sender,) = speakers
-        (parts := senders[sender]).announce()
-        step = Step(*batch, game, sender, parts, recordings[sender], self._finder, self._run_axes)
+        sender, parts = speakers[0], self._parts[speakers[0]]
+        parts.announce()
+        step = Step(*batch, game, sender, parts, outputs[sender], self._finder, self._run_axes)
         return self.add_loss(loss, logs, step), logs

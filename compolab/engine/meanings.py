@@ -125,10 +125,11 @@ def _shared_by_targets(logs: Any, decode: Decoder) -> np.ndarray | None:
 
     Where the targets of one row differ in an attribute, it gets an extra value that means "any".
     """
-    shape, picks = getattr(logs.receiver_input, "shape", ()), as_array(logs.labels)
+    shape: tuple[int, ...] = getattr(logs.receiver_input, "shape", ())
+    picks = as_array(logs.labels)
     if len(shape) != 3 or picks is None or picks.shape[:1] != shape[:1]:
         return None
-    rows, count, _ = shape
+    rows, count = shape[:2]
     picks = picks.reshape(rows, -1)
     if picks.shape[1] == count and np.isin(picks, (0, 1)).all():
         is_target = picks == 1

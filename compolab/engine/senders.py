@@ -56,8 +56,8 @@ class Parts:
         # A layer is kept as its owner and its name, since a user may replace it later.
         self._logits = _declared(declaring, "logits_layer") or (self.core, logits)
         self._hidden = _declared(declaring, "hidden_layer") or (self.core, hidden)
-        self.stepwise = next((x.stepwise for x in declaring if hasattr(x, "stepwise")), recurrent)
-        eos = next((x.eos for x in declaring if hasattr(x, "eos")), EOS if recurrent else None)
+        self.stepwise: bool = _value(declaring, "stepwise", recurrent)
+        eos = _value(declaring, "eos", EOS if recurrent else None)
         self.appends, self.shift = isinstance(eos, int) and eos == EOS, 0
         is_declared = self._logits[1] == "logits_layer"
         if is_declared and not (eos is None or self.appends):
@@ -184,6 +184,10 @@ def _egg_layers(module: nn.Module) -> tuple[str, str, bool] | None:
 def _declared(path: list[nn.Module], name: str) -> tuple[nn.Module, str] | None:
     """The outermost module that has a layer of this name, and the name."""
     return next(((x, name) for x in path if isinstance(getattr(x, name, None), nn.Module)), None)
+
+
+def _value(path: list[nn.Module], name: str, default: Any) -> Any:
+    return next((getattr(module, name) for module in path if hasattr(module, name)), default)
 
 
 def _shift_between(inner: Any, outer: Any, appends: bool) -> int | None:

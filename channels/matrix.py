@@ -70,16 +70,14 @@ class MatrixNoise(Channel):
         draws, level = self.uniform(symbols), self.level(symbols)
         rows = torch.arange(self.vocab_size, device=symbols.device)
         # A draw below the level, divided by it, is uniform again, and picks the error.
-        targets = torch.where(draws < level, self._pick_errors(rows, draws / level), rows)
+        picks = (draws / level).nan_to_num().clamp_max(1 - 2**-24)
+        targets = torch.where(draws < level, self._pick_errors(rows, picks), rows)
         return torch.zeros_like(symbols).scatter_add_(-1, targets, symbols)
 
     def corrupt_ids(self, ids: Tensor) -> Tensor:
         """Two draws for each symbol, whatever the vocabulary: whether it changes, and to what."""
         hits = self.hits(ids.unsqueeze(-1)).view_as(ids)
-        if self._errors is not None:
-            return torch.where(hits, self._pick_errors(ids, self.uniform(ids)), ids)
-        others = self.choices(ids, self.vocab_size - 1)
-        return torch.where(hits, others + (others >= ids), ids)
+        return torch.where(hits, self._pick_errors(ids, self.uniform(ids)), ids)
 
     def _matrices(self, protect_eos: bool) -> Tensor:
         """W for each run (R, V, V). It is kept until the level changes, or moves to a device."""
@@ -92,8 +90,7 @@ class MatrixNoise(Channel):
         return matrices
 
     def _pick_errors(self, sent: Tensor, picks: Tensor) -> Tensor:
-        """What ids become, by the row of E of each and a uniform draw of each."""
-        picks = picks.nan_to_num().clamp_max(1 - 2**-24)
+        """What an error turns each id into, given a draw from [0, 1) for each."""
         if self._errors is None:
             errors = (picks * (self.vocab_size - 1)).long().clamp_max_(self.vocab_size - 2)
             return errors + (errors >= sent)

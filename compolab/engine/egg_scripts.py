@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 from compolab.engine.trainers import core, refuse_distributed, replaced, require_egg
-from compolab.errors import InputError
+from compolab.errors import InputError, say
 
 Arguments = dict[str, Any]
 """The arguments of `egg.core.Trainer` by name, with the defaults filled in."""
@@ -106,8 +106,7 @@ def _zoo_repairs() -> Iterator[None]:
         # `compo_vs_generalization` probes only a solved game, so a sweep would lose its best runs.
         if all(frame.name != "retrain_receiver" for frame in extract_tb(error.__traceback__)):
             raise
-        problem = f"the game's probes with new receivers failed: {error}"
-        print(f"warning: training finished, but {problem}", file=sys.stderr)
+        say(f"warning: training finished, but the game's probes with new receivers failed: {error}")
 
 
 def _run_as_main(game: str) -> dict[str, Any]:

@@ -6,13 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from compolab.errors import InputError, Parser, one_line_errors
+from compolab.errors import InputError, Parser, one_line_errors, say
 from compolab.files import runs
 from compolab.files.runs import RunFolder
 from compolab.files.writing import strict_json, write_bytes
 from games.kinds import positive, probability, whole
 from games.plugin_flags import plugins_of
-from games.runner.display import say
 from games.runner.preparing import open_run
 from games.runner.resuming import starting_point
 from games.runner.training import fast_cpu

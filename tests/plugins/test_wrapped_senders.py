@@ -180,3 +180,18 @@ def test_the_pressure_presses_whoever_plays(egg, egg_games):
         (logs,) = [logs for logs in seen if torch.equal(logs.message, own.message)]
         assert logs.aux["topo_pearson"] == own.aux["topo_pearson"]
         assert torch.equal(logs.aux_input["sent_message"], own.aux_input["sent_message"])
+
+
+@pytest.mark.parametrize("count", [0, 2])
+def test_a_loss_refuses_a_batch_without_exactly_one_speaker(egg, egg_games, count):
+    senders = [egg_games.game("gru_reinforce").sender for _ in range(2)]
+    game = population(egg, egg_games, senders)
+
+    def play(objects, *_):
+        for sender in senders[:count]:
+            sender(objects)
+        return 0, egg.Interaction.empty()
+
+    game.forward = play
+    with pytest.raises(InputError, match=f"but {count} did"):
+        TopographicPressure(game, 1)(*egg_games.batch())

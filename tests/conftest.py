@@ -1,3 +1,4 @@
+import gc
 import multiprocessing
 import os
 import signal
@@ -39,10 +40,13 @@ def forked_workers(request, monkeypatch):
     """
     if request.node.get_closest_marker("fresh_workers") or sys.platform != "linux":
         return
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_available():  # CUDA can't be forked.
+        return
     real_pool = loky.ProcessPoolExecutor
 
     def forked_pool(size, initializer, initargs, env):
         def set_up():
+            gc.freeze()  # loky collects garbage in each worker, which would copy all our memory.
             os.environ.update(env)
             sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
             for stream in (sys.stdout, sys.stderr):

@@ -1,10 +1,10 @@
 import errno
 import itertools
 import json
+import multiprocessing
 import os
 import resource
 import signal
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -21,16 +21,22 @@ from games.runner.recorder import Recorder
 NOISY = "--noise 0.2 --noise_warmup 15 --noise_cycle 7,4 --noise_kl 0.1 --ct 0.1"
 
 
-def start(lab, setting, flags, **popen):
-    command = [
-        sys.executable,
-        "-m",
-        lab.module(setting).__name__,
-        *lab.params(setting, flags, "cut"),
-    ]
-    return subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **popen
-    )
+def start(lab, setting, flags, file_size_limit=None):
+    """Train in a fork, which needn't import torch again. Returns it, with its stdout and stderr."""
+    if sys.platform != "linux" or torch.cuda.is_available():
+        pytest.skip("torch can't be forked here")
+    main, (reading, writing) = lab.module(setting).main, os.pipe()
+
+    def train():
+        sys.stdout = sys.stderr = os.fdopen(writing, "w", buffering=1)
+        if file_size_limit:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (file_size_limit, file_size_limit))
+        main(lab.params(setting, flags, "cut"))
+
+    process = multiprocessing.get_context("fork").Process(target=train, daemon=True)
+    process.start()
+    os.close(writing)
+    return process, os.fdopen(reading)
 
 
 def snapshot(folder):
@@ -42,19 +48,23 @@ def snapshot(folder):
 @pytest.mark.parametrize("setting", ["images", "recurrent"])
 def test_a_killed_process_ends_with_the_numbers_of_one_never_stopped(lab, refused, setting, engine):
     flags = f"{NOISY} --n_epochs 14 --batch_size 16 --engine {engine}"
-    for how, status, pause in [(signal.SIGKILL, -9, 0.003), (signal.SIGINT, 130, 0.05)]:
-        with start(lab, setting, flags) as process:
-            for _ in range(2):
-                assert process.stdout.readline(), process.stderr.read()
+    expected = lab.results(lab.train(setting, flags))
+    for how, status, pause in [(signal.SIGKILL, -9, 0.003), (signal.SIGINT, 130, 0.02)]:
+        process, output = start(lab, setting, flags)
+        with output:
+            assert len(list(itertools.islice((x for x in output if x[0] == "{"), 2))) == 2
             time.sleep(pause)
-            process.send_signal(signal.SIGSTOP)
-            assert "another process" in refused(lab.train, setting, flags, "cut")
-            process.send_signal(how)
-            process.send_signal(signal.SIGCONT)
-            assert "Traceback" not in process.communicate()[1]
-        assert process.returncode == status
+            os.kill(process.pid, signal.SIGSTOP)
+            try:
+                assert "another process" in refused(lab.train, setting, flags, "cut")
+            finally:
+                os.kill(process.pid, how)
+                os.kill(process.pid, signal.SIGCONT)
+            assert "Traceback" not in output.read()
+        process.join()
+        assert process.exitcode == status
     assert RunFolder(lab.root / "cut").status()["state"] == "unfinished"
-    assert lab.results(lab.train(setting, flags, "cut")) == lab.results(lab.train(setting, flags))
+    assert lab.results(lab.train(setting, flags, "cut")) == expected
 
 
 @pytest.mark.slow
@@ -64,13 +74,11 @@ def test_a_disk_that_fills_mid_write_loses_nothing(lab, room):
     log = lab.root / "cut/metrics.jsonl"
     # Room for part of the next log line, or for the line but not the checkpoint.
     limit = max(room, log.stat().st_size + 100)
-
-    def fill():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
-
-    process = start(lab, "linear", "--n_epochs 6", preexec_fn=fill)
-    last_line = process.communicate()[1].splitlines()[-1]
-    assert process.returncode == 1
+    process, output = start(lab, "linear", "--n_epochs 6", limit)
+    with output:
+        last_line = output.readlines()[-1]
+    process.join()
+    assert process.exitcode == 1
     assert last_line.startswith("error: ") and str(lab.root / "cut") in last_line
     resumed = lab.train("linear", "--n_epochs 6", "cut")
     assert lab.results(resumed) == lab.results(lab.train("linear", "--n_epochs 6"))
@@ -143,7 +151,8 @@ def test_a_finished_run_is_left_alone_and_changes_are_refused_by_name(lab, refus
 
 @pytest.mark.slow
 def test_a_resumed_run_takes_its_seed_threads_and_kernel_from_its_folder(lab, refused):
-    common = f"--train_fraction 0.999 --updates_per_epoch 2 --no_cuda --out_dir {lab.root}/run"
+    common = "--preset quick --train_fraction 0.9995 --updates_per_epoch 1 --batch_size 4"
+    common += f" --no_cuda --out_dir {lab.root}/run"
     main, folder = lab.module("images").main, RunFolder(lab.root / "run")
     main(f"{common} --n_epochs 1 --threads 2 --kernel torch".split())
     first = folder.config()["execution"]

@@ -36,5 +36,18 @@ def test_a_swept_script_gives_what_attach_gives_and_can_be_reported(egg, sweep, 
     cli.main(["measure", str(folder.path), "--json", "--permutations", "0"])
     measured = json.loads(capsys.readouterr().out)["metrics"]
     assert measured["topsim"]["value"] == pytest.approx(last["topsim"])
-    cli.main(["report", "out"])
+    cli.main(["report", "out", "--metrics", "topsim"])
     assert list(Path("out").glob("**/languages*.png"))
+
+
+def test_an_attached_sweep_of_format_2_goes_on_protecting_the_eos(egg, sweep):
+    game = "egg.zoo.compo_vs_generalization.train"
+    old = {"folder": "old/seed_0", "options": {"attach": True, "noise": 0.5}, "seed": 0}
+    Path("out/old/seed_0").mkdir(parents=True)
+    for name, stored in [
+        ("sweep.json", {"runs": [old], "defaults": {}}),
+        ("old/seed_0/config.json", {"options": {"noise_eos": "auto"}}),
+    ]:
+        Path("out", name).write_text(json.dumps({"format_version": 2, "game": game, **stored}))
+    assert sweep(f"{game} --attach {FLAGS} --no_cuda --noise 0.3") == 0, sweep.err
+    assert [x.config()["options"]["noise_eos"] for x in sweep.folders()] == ["protect"] * 2

@@ -11,6 +11,7 @@ from compolab.experiments.sweep.run import SweepRun
 pytestmark = pytest.mark.slow
 
 
+@pytest.mark.fresh_workers
 def test_plain_game_is_recorded(sweep):
     assert sweep("plain_game --lr 1 2 --seeds 3-4 --checkpoint_dir saved") == 0
     for run, folder in zip(sweep.runs(), sweep.folders(), strict=True):
@@ -35,6 +36,7 @@ def test_a_plans_warning_is_shown_once_and_stored_with_its_run(sweep):
     ]
 
 
+@pytest.mark.fresh_workers
 def test_a_game_can_use_processes_and_their_pipes_dont_hide_its_death(sweep):
     Path("forking.py").write_text(
         "import multiprocessing, os, time\n"
@@ -101,6 +103,7 @@ def test_a_stack_is_split(sweep, flags, stacks):
     assert sweep.stacks() == stacks
 
 
+@pytest.mark.fresh_workers
 def test_each_worker_gets_one_of_the_visible_gpus(sweep, monkeypatch):
     Path("two_gpus.py").write_text(
         "import sys, unittest.mock\n"

@@ -40,6 +40,7 @@ def constant(meanings, messages, value: float = 1.0):
 """
 
 
+@pytest.mark.fresh_workers
 def test_a_real_game_takes_plugins_from_the_current_folder(sweep):
     Path("mine.py").write_text(MINE)
     line = "reconstruction --n_values 5 --hidden_size 8 --n_epochs 1 --updates_per_epoch 2"

@@ -97,6 +97,18 @@ def test_a_game_spec_keeps_its_defaults_and_is_held_to_its_files(sweep):
     assert [folder.config()["options"]["hidden"] for folder in sweep.folders()] == [64, 64]
 
 
+def test_a_sweep_in_which_no_run_has_begun_takes_todays_defaults(sweep):
+    line = (
+        "reconstruction --n_values 5 --hidden_size 8 --n_epochs 1 --updates_per_epoch 1 --no_cuda"
+    )
+    assert sweep(line) == 0
+    today = sweep.folders()[0].config()["options"]["batch_size"]
+    edit("out/sweep.json", f'"batch_size": {today}', '"batch_size": 3')
+    shutil.rmtree(sweep.runs()[0].folder)
+    assert sweep(line) == 0
+    assert sweep.folders()[0].config()["options"]["batch_size"] == today
+
+
 def test_false_is_refused_where_our_games_take_a_number(sweep):
     Path("grid.toml").write_text("straight_through = false\n")
     assert sweep("noisy_images --dataset symbolic --grid grid.toml") == 2

@@ -3,6 +3,7 @@
 from argparse import SUPPRESS
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from functools import lru_cache
 from typing import Any
 
 from compolab.errors import Parser
@@ -46,6 +47,7 @@ def flag(
     return field(default=default, metadata={"flag": declared})
 
 
+@lru_cache(8)
 def declared_flags(options: type) -> dict[type, dict[str, Flag]]:
     """The flags of a dataclass, by the class that declares them, the most particular first."""
     groups: dict[type, dict[str, Flag]] = {}
@@ -60,6 +62,11 @@ def declared_flags(options: type) -> dict[type, dict[str, Flag]]:
 
 def parse_flags(options: Any, prog: str, params: Sequence[str]) -> dict[str, Any]:
     """The flags that `params` gives, and no others."""
+    return vars(_parser(options, prog).parse_args(params))
+
+
+@lru_cache(8)  # Each run of a stack has a command line.
+def _parser(options: Any, prog: str) -> Parser:
     game = vars(options).get("WITHOUT_PLUGINS", options)
     parser = Parser(
         prog=prog,
@@ -81,7 +88,7 @@ def parse_flags(options: Any, prog: str, params: Sequence[str]) -> dict[str, Any
             shown = _defaults_shown({preset: values[name] for preset, values in presets.items()})
             help = declared.help + ("" if name == "preset" else shown)
             group.add_argument(f"--{name}", help=help.replace("%", "%%"), **how)
-    return vars(parser.parse_args(params))
+    return parser
 
 
 def _defaults_shown(by_preset: Mapping[str, Any]) -> str:

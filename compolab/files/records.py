@@ -74,16 +74,21 @@ def source_digests(*files: str | None) -> dict[str, str]:
     Those are the modules imported so far from the same project. Libraries count by their version.
     Without this, seeds from before and after an edit would be averaged as one experiment.
     """
-    digests = {}
-    for file in (Path(file).absolute() for file in files if file):
-        if not file.is_file() or _is_ours(file):
-            continue
-        project = next(folder for folder in file.parents if not (folder / "__init__.py").exists())
-        for path in (file, *_imported_from(project)):
-            is_library = _is_ours(path) or any(folder in str(path) for folder in _LIBRARIES)
-            if path.parent == file.parent or not is_library:
-                digests[path.relative_to(project).as_posix()] = _source_digest(path)
-    return digests
+    found = (_project_digests(Path(file).absolute(), len(sys.modules)) for file in files if file)
+    return {name: digest for digests in found for name, digest in digests.items()}
+
+
+@cache  # Each run of a stack asks. The answer changes only when more modules are imported.
+def _project_digests(file: Path, n_modules: int) -> dict[str, str]:
+    if not file.is_file() or _is_ours(file):
+        return {}
+    project = next(folder for folder in file.parents if not (folder / "__init__.py").exists())
+    return {
+        path.relative_to(project).as_posix(): _source_digest(path)
+        for path in (file, *_imported_from(project))
+        if path.parent == file.parent
+        or not (_is_ours(path) or any(folder in str(path) for folder in _LIBRARIES))
+    }
 
 
 def _is_ours(path: Path) -> bool:

@@ -65,8 +65,8 @@ class Recorder(Callback):
         state = self.stack.checkpoint(self.slot, epoch)
         state |= {"split": self.options.values_with_role("split"), "preset": self.options.preset}
         line = None if logs is None else summarise(math.nan, logs, epoch, self.slot)
-        weights_are_finite = all(values.isfinite().all() for values in state["model"].values())
-        if not weights_are_finite or (line is not None and not math.isfinite(line["loss"])):
+        weights = torch.cat([values.flatten() for values in state["model"].values()])
+        if not weights.isfinite().all() or (line is not None and not math.isfinite(line["loss"])):
             self._fail(epoch)
             return
 

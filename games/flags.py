@@ -47,7 +47,6 @@ def flag(
     return field(default=default, metadata={"flag": declared})
 
 
-@lru_cache(8)
 def declared_flags(options: type) -> dict[type, dict[str, Flag]]:
     """The flags of a dataclass, by the class that declares them, the most particular first."""
     groups: dict[type, dict[str, Flag]] = {}

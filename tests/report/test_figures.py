@@ -86,6 +86,21 @@ def test_levels_that_would_overlap_are_spaced_evenly():
     assert list(style.positions(["0", "1e-06", "1"])) == [0, 1, 2]
 
 
+def test_long_level_names_are_slanted_where_they_are_shown(make_sweep):
+    grid = {"method": [f"a long name {number}" for number in range(5)]}
+    view = View(read_study(make_sweep(grid, range(2), lambda _, seed: {"acc": seed})))
+    lowest = levels.metrics(view, view.finished, ["acc"]).axes[-1]
+    assert [label.get_rotation() for label in lowest.get_xticklabels()] == [40] * 5
+
+
+def test_an_empty_message_is_marked_and_an_untested_meaning_is_blank(view):
+    def shapes(messages):
+        grid = languages.Grid("", [("a", ["x"]), ("b", ["y"])], messages, {}, {})
+        return languages.sheet(view, [grid]).axes[0].collections[0].get_paths()
+
+    assert shapes({(0, 0): []}) and not shapes({})
+
+
 def test_language_is_the_median_runs_with_each_meanings_commonest_message(make_sweep, add_language):
     folder = make_sweep([{}], range(3), lambda _, seed: {"topsim": [0.9, 0.1, 0.5][seed]})
     attributes = {"hue": ["red", "NA"], "size": ["01", "1"], "floor": ["x", "y"]}

@@ -54,9 +54,10 @@ def find_runs(folder: Path) -> tuple[Manifest, str]:
     games = dict.fromkeys(str(config["game"]) for config in configs.values() if "game" in config)
     runs = []
     for path, config in configs.items():
-        used = config.get("options", {})
+        used: Row = config.get("options", {})
+        given = config.get("given", used)
         options = {"game": config.get("game")} if len(games) > 1 else {}
-        options |= {k: used.get(k) for k in config.get("given", used) if k not in INCIDENTAL}
+        options |= {k: used.get(k) for k in given if k not in INCIDENTAL}
         runs.append(SweepRun(path, options, used.get("random_seed") or 0))
     warning = warning and f"{warning}. Only the runs that started are reported"
     return Manifest(", ".join(games), runs), warning

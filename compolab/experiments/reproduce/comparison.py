@@ -80,7 +80,7 @@ def figure(experiment: Experiment, view: View, rows: pd.DataFrame) -> ReportFigu
     for ax, (names, panel) in zip(axes, panels, strict=False):
         for values, look in zip(_ours_and_published(panel), style.LOOKS, strict=False):
             style.draw_estimates(ax, list(panel.index), values.dropna(subset="value"), **look)
-        style.level_axis(ax, view, list(panel.index))
+        style.level_axis([ax], view, list(panel.index))
         style.set_title(ax, ", ".join(filter(None, names[::-1])))
         ax.set_xlabel(panel["option"].iloc[0])
     ours = f"ours ({view.study.dataset}, all seeds)"

@@ -27,6 +27,7 @@ MOST_GRIDS = 120
 MOST_VALUES = 6
 MOST_SYMBOLS_ACROSS = 36
 GAP = 0.5
+EMPTY = "∅"  # Tells a message without symbols from a meaning that was not tested.
 SAMPLE_PIXELS = 64
 FILLS = mpl.colormaps["tab20"](np.r_[0:20:2, 1:20:2])
 FRAMES: dict[str, style.Look] = {
@@ -142,17 +143,17 @@ def sheet(view: View, grids: Sequence[Grid]) -> ReportFigure:
 
 
 def _draw(ax: Axes, grid: Grid) -> None:
-    tile = grid.tile
+    tile, (right, bottom) = grid.tile, grid.size
     if grid.images:
-        ax.imshow(_mosaic(grid), extent=(0, *grid.size, 0), interpolation="none")
-    centres = defaultdict(list)
+        ax.imshow(_mosaic(grid), extent=(0, right, bottom, 0), interpolation="none")
+    centres: dict[int | str, list] = defaultdict(list)
     for (row, column), message in grid.messages.items():
-        for position, symbol in enumerate(message):
+        for position, symbol in enumerate([*message] or [EMPTY]):
             centres[symbol].append(tile * (column, row + 1) + (position + 0.75, -0.75))
     # Text artists would take seconds, so each symbol gets one path of squares and one of digits.
     paths, colours = [], []
     for symbol, places in centres.items():
-        fill = FILLS[symbol % len(FILLS)]
+        fill = np.ones(4) if symbol == EMPTY else FILLS[int(symbol) % len(FILLS)]
         paths += [_repeated(outline, places) for outline in _outlines(symbol)]
         colours += [fill, "black" if fill[:3] @ (0.3, 0.59, 0.11) > 0.56 else "white"]
     ax.add_collection(PathCollection(paths, facecolors=colours, linewidths=0), autolim=False)
@@ -178,7 +179,7 @@ def _repeated(outline: Outline, places: Sequence[np.ndarray]) -> Outline:
 
 
 @cache
-def _outlines(symbol: int) -> list[Outline]:
+def _outlines(symbol: int | str) -> list[Outline]:
     """A square and the symbol's digits, centred on the origin, for a y axis that points down."""
     digits = TextPath((0, 0), str(symbol), size=min(0.7, 1.2 / len(str(symbol))))
     return [

@@ -29,7 +29,7 @@ def metrics(view: View, runs: pd.DataFrame, names: Sequence[str]) -> ReportFigur
     if runs["cell"].is_unique:
         rows, caption = [], "Each cell's one seed."
     figure, axes = style.panels(view, caption, 1 + len(rows), len(names), 1.25, sharex=True)
-    style.level_axis(axes[0, 0], view, view.levels)
+    style.level_axis(axes.flat, view, view.levels)
     for metric, (top, *below) in zip(names, axes.T, strict=True):
         means = view.means.loc[metric].join(view.places).set_index("level")
         for index, some in enumerate(series):
@@ -128,7 +128,7 @@ def accurate_seeds(view: View, runs: pd.DataFrame) -> ReportFigure | None:
     labels, series = style.by_series(view, runs)
     caption = f"Mean {view.label(metric, False)} of the most accurate seeds, with 95% t intervals."
     figure, axes = style.panels(view, caption, len(series), 2, sharex=True, sharey="col")
-    style.level_axis(axes[0, 0], view, view.levels)
+    style.level_axis(axes.flat, view, view.levels)
     for some, (means_ax, counts_ax) in zip(series, axes, strict=True):
         values = {k: _among_accurate(view, v, THRESHOLDS) for k, v in some.groupby("level")}
         means = mean_intervals(pd.concat(values), value_range(metric, runs[metric]))

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import matplotlib as mpl
@@ -143,11 +143,12 @@ def spacing(levels: Sequence[str]) -> float:
     return min(np.diff(positions(levels)), default=1)
 
 
-def level_axis(ax: Axes, view: View, levels: Sequence[str]) -> None:
+def level_axis(axes: Iterable[Axes], view: View, levels: Sequence[str]) -> None:
     places, margin = positions(levels), 0.6 * spacing(levels)
-    ax.set_xlim(places.min() - margin, places.max() + margin)
-    if len(levels) <= 3 or places.dtype != float:
-        set_xticks(ax, list(places), list(map(view.value_label, levels)))
+    for ax in axes:
+        ax.set_xlim(places.min() - margin, places.max() + margin)
+        if len(levels) <= 3 or places.dtype != float:
+            set_xticks(ax, list(places), list(map(view.value_label, levels)))
 
 
 def draw_estimates(

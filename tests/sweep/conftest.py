@@ -6,6 +6,7 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 from compolab import cli
@@ -62,6 +63,13 @@ class Sweeps:
         while not condition():
             assert time.monotonic() < deadline, "waited in vain"
             time.sleep(0.1)
+
+    @staticmethod
+    def is_alive(pid):
+        try:
+            return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
 
     @staticmethod
     def _params(line):

@@ -49,7 +49,7 @@ def test_a_game_can_use_processes_and_their_pipes_dont_hide_its_death(sweep):
     )
     assert sweep("forking") == 1
     assert "ended with status 7" in sweep.err
-    sweep.wait_until(lambda: not is_alive(Path("pid").read_text()))
+    sweep.wait_until(lambda: not sweep.is_alive(Path("pid").read_text()))
 
 
 def test_running_again_does_only_what_is_missing(sweep):
@@ -190,13 +190,6 @@ def test_another_games_folder_is_refused(sweep):
     assert "holds a sweep of plain_game" in sweep.err
 
 
-def is_alive(pid):
-    try:
-        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
 def test_a_stopped_sweep_leaves_no_process_and_can_go_on(sweep, stop, status):
     Path("hang-1").touch()
@@ -204,14 +197,14 @@ def test_a_stopped_sweep_leaves_no_process_and_can_go_on(sweep, stop, status):
     pid_file = Path("pids-1")
     sweep.wait_until(lambda: pid_file.exists() and pid_file.read_text())
     pids = pid_file.read_text().split()
-    assert all(map(is_alive, pids))
+    assert all(map(sweep.is_alive, pids))
     pids += [child.pid for child in psutil.Process(process.pid).children(recursive=True)]
     assert sweep("plain_game --seeds 9") == 2
     assert "another process" in sweep.err
 
     process.send_signal(stop)
     assert process.wait(timeout=180) == status
-    sweep.wait_until(lambda: not any(map(is_alive, pids)))
+    sweep.wait_until(lambda: not any(map(sweep.is_alive, pids)))
     if stop == signal.SIGINT:
         again = "compolab sweep plain_game --seeds 3 --jobs 1 --out_dir out"
         assert process.stderr.read().splitlines()[-1] == again

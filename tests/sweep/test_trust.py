@@ -122,8 +122,9 @@ def test_a_killed_sweep_keeps_the_stacks_that_had_not_begun(sweep):
     sweep.wait_until(lambda: Path("calls.jsonl").exists() and sweep.epochs()[2] == [1])
     process.kill()
     process.wait()
+    (call,) = sweep.calls()
+    sweep.wait_until(lambda: not sweep.is_alive(call["pid"]))  # Or it could still finish its stack.
     Path("hang-0").unlink()
-    sweep.calls()
     assert sweep("stacked_game --seeds 9 --jobs 2") == 0
     assert sweep.stacks() == [[0, 1, 2], [3, 4, 5], [6, 7, 8]]
 

@@ -2,9 +2,9 @@
 
 import csv
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -117,16 +117,14 @@ def n_updates(cell: Values) -> int:
     return int(cell["n_epochs"]) * max(1, 5 * size // 64)
 
 
-@cache
-def published(file: str, table: int | None = None) -> list[Published]:
-    """The rows of a file in reference/, where SOURCES.md says where each comes from."""
+def published(file: str) -> dict[int, list[Published]]:
+    """A file in reference/, by the number of the paper's table or figure."""
     text = (Path(__file__).parent / "reference" / file).read_text(encoding="utf-8")
-    found = []
+    tables = defaultdict(list)
     for row in csv.DictReader(text.splitlines()):
-        if row.pop("table", "None") == str(table):
-            metric, value = row.pop("metric"), float(row.pop("value"))
-            spread = float(row.pop("spread", "") or math.nan)
-            low, high = row.pop("low", value - spread), row.pop("high", value + spread)
-            options = {name: parse_value(x) for name, x in row.items() if x and name != "p"}
-            found.append(Published(options, metric, value, float(low), float(high)))
-    return found
+        table, metric, value = int(row.pop("table")), row.pop("metric"), float(row.pop("value"))
+        spread = float(row.pop("spread", "") or math.nan)
+        low, high = float(row.pop("low", value - spread)), float(row.pop("high", value + spread))
+        options = {name: parse_value(x) for name, x in row.items() if x and name != "p"}
+        tables[table].append(Published(options, metric, value, low, high))
+    return tables

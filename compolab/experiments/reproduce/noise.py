@@ -41,6 +41,7 @@ WORKSHOP = Paper(
     remark="The paper doesn't say how long it trained.",
 )
 TOPSIM = "topsim_per_meaning"
+TABLES = published("noise_tables.csv")
 
 
 def score_language(folder: Path) -> dict[str, float]:
@@ -78,14 +79,14 @@ def _later(text: str = "Noise that starts later raises topsim", margin: float = 
 
 
 def _table(number: int, title: str, claims: list[Difference], **options: Value) -> Experiment:
-    table = published("noise_tables.csv", number)
+    table = TABLES[number]
     dataset, (x,) = "obverter" if number == 2 else "shapes3d", table[0].options
     cells = distinct_cells({"dataset": f"rendered_{dataset}"} | options | r.options for r in table)
     return Experiment(f"noise{number}", title, PAPER, cells, x, table, claims, dataset)
 
 
 def _workshop() -> Experiment:
-    figure, title = published("workshop_figure2.csv"), "Noise with pretrained vision"
+    figure, title = published("workshop_figure2.csv")[2], "Noise with pretrained vision"
     cells = distinct_cells({"dataset": "rendered_obverter"} | row.options for row in figure)
     claims = _peak(0.1, TOPSIM)
     claims.insert(1, _claim("Some noise removes conflicts", 0.1, metric="conflict_count"))

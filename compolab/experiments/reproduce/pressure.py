@@ -30,7 +30,7 @@ PAPER = Paper(
     legend="best three of six seeds, ± its spread",
     best_three=True,
 )
-TABLES = {number: published("pressure_tables.csv", number) for number in range(2, 7)}
+TABLES = published("pressure_table1.csv") | published("pressure_tables.csv")
 
 
 def _setting(options: Values) -> str:
@@ -77,7 +77,7 @@ def _table(number: int, title: str, table: list[Published], x: str, claims: list
 
 
 def _experiments() -> Iterator[Experiment]:
-    table, text = published("pressure_table1.csv"), "More compositional languages generalise better"
+    table, text = TABLES[1], "More compositional languages generalise better"
     # 0.8 is the lowest threshold at which all four groups are significant.
     groups = [row.options for row in table if row.options["train_acc"] == 0.8]
     claims: list = [Correlation(f"{text}: {_setting(group)}", group) for group in groups]

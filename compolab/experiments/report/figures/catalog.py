@@ -1,5 +1,6 @@
 """Which figures a report has, and drawing them all."""
 
+import gc
 import math
 import multiprocessing
 import os
@@ -7,6 +8,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from functools import partial
 from itertools import product
 from typing import Any
@@ -47,7 +49,9 @@ def draw_all(view: View, parallel: bool) -> list[tuple[str, Part | None]]:
     # Forked workers share the study without a copy. Only Linux forks safely.
     may_fork = parallel and sys.platform == "linux" and len(view.cells) >= MANY_CELLS
     workers = min(len(os.sched_getaffinity(0)), MOST_WORKERS) if may_fork else 1
-    with house_style(view.font):
+    with house_style(view.font), ExitStack() as undo:
+        undo.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(200_000)  # Figures are many small objects, and searching them is slow.
         pictures = _in_workers(drawings, workers) if workers > 1 else [each() for each in drawings]
     return [*parts, *zip(headings, pictures, strict=True)]
 

@@ -52,7 +52,7 @@ def _plot(
                 ax.plot(band["value"], **look)
                 ax.fill_between(band.index, band.low, band.high, fc=look["color"], alpha=0.15)
         style.keep_in_range(column[0], metric, curves[metric])
-    axes[0, 0].locator_params(axis="x", integer=True)
+    axes[0, 0].locator_params(axis="x", nbins=4, integer=True)
     axes[0, 0].xaxis.set_major_formatter(EngFormatter(sep=""))
     style.label_panels(axes, list(map(view.label, curves)), labels, step_name)
     style.level_legend(figure, view)

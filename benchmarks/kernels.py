@@ -10,15 +10,16 @@ import time
 from dataclasses import replace
 from unittest.mock import patch
 
-from updates import COMPARISONS, build
+from updates import COMPARISONS, SYMBOLIC, build
 
 TURNS = 9
+WORK = COMPARISONS | {"lone": ("Symbolic input, one run", SYMBOLIC, 0)}
 USED_BY = {  # A module of compolab.kernels, and updates that use it.
     "layers": ("symbolic", "my_game"),
     "recurrent": ("reconstruction", "gru"),
     "softmax": ("symbolic",),
     "correlation": ("reconstruction",),
-    "adam": ("symbolic",),
+    "adam": ("symbolic", "lone"),
 }
 
 
@@ -31,8 +32,8 @@ def seconds(trainer) -> float:
 def main() -> None:
     for module, names in USED_BY.items():
         for name in names:
-            title, side, _ = COMPARISONS[name]
-            trainer, ratios = build(replace(side, updates=5))[0], []
+            title, side, _ = WORK[name]
+            trainer, ratios = build(replace(side, updates=50 if side.runs else 5))[0], []
             for _ in range(1 + TURNS):
                 with patch(f"compolab.kernels.{module}.serves", return_value=False):
                     without = seconds(trainer)

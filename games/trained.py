@@ -11,12 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from callbacks import checkpoints
 from compolab.datasets.pictures import is_picture
 from compolab.engine.messages import ids_of
 from compolab.errors import InputError
 from compolab.files import runs
 from compolab.files.runs import RunFolder
+from games.parts import checkpoints
 from games.parts.candidates import PickCandidate
 from games.parts.data import EVALUATION_BATCH
 from games.parts.loading import StoredBackbone

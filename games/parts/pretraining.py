@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from callbacks import checkpoints
 from compolab.datasets.cache import cached, write_array
 from compolab.datasets.images import ImageSet
 from compolab.datasets.splits import Split, row_ids
@@ -19,6 +18,7 @@ from compolab.files.records import digest
 from compolab.stacked.layers import Dense
 from compolab.stacked.streams import generator
 from games.options import Options
+from games.parts import checkpoints
 from games.parts.data import EVALUATION_BATCH, Data
 from games.parts.data_options import ImageOptions
 from games.parts.vision import WIDTH, FrozenVision, encoder, frozen_weights

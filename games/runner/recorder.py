@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from callbacks import checkpoints
 from compolab.datasets.splits import row_ids
 from compolab.engine import Callback, Interaction
 from compolab.engine.interactions import summarise
 from compolab.errors import InputError
 from compolab.files import runs
 from compolab.files.writing import strict_json, write_bytes
+from games.parts import checkpoints
 from games.runner.dashboards import Dashboards
 from games.runner.run import Run
 from games.runner.stack import Stack

@@ -7,12 +7,12 @@ from typing import Any
 
 import torch
 
-from callbacks import checkpoints
 from compolab.errors import InputError
 from compolab.files import runs
 from compolab.files.damage import DamagedError
 from compolab.files.runs import RunFolder
 from games.options import Options
+from games.parts import checkpoints
 from games.runner.run import Run
 
 

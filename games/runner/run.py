@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from callbacks.checkpoints import Checkpoint
 from compolab.errors import InputError
 from compolab.files.records import digest, path_digest, source_digests
 from compolab.files.runs import RunFolder
@@ -20,6 +19,7 @@ from compolab.metrics.embeddings import EMBEDDING_TOPSIM
 from compolab.stacked.grouping import Member
 from games.flags import declared_flags
 from games.options import Options
+from games.parts.checkpoints import Checkpoint
 from games.parts.data import Data
 from games.parts.definition import GameDefinition
 from games.plugin_flags import Plugins

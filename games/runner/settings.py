@@ -37,7 +37,7 @@ class Settings:
             f"{owner}.{key}": value
             for owner, values in self._owners()
             for key, value in values.items()
-            if _is_number(value) and key != "training" and not key.startswith("_")
+            if not key.startswith("_") and key != "training" and _is_number(value)
         }
 
     def _owners(self) -> Iterator[tuple[str, dict[str, Any]]]:

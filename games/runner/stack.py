@@ -6,13 +6,14 @@ from typing import Any
 
 from torch.optim import Optimizer
 
-from callbacks import CompositionalityLogger, checkpoints
-from callbacks.checkpoints import Checkpoint
+from callbacks import CompositionalityLogger
 from channels import NoisySender
 from compolab.engine import Callback, make_trainer
 from compolab.engine.wrapper import Wrapper
 from compolab.files.runs import HELD_OUT, RunFolder
 from compolab.stacked.grouping import Member
+from games.parts import checkpoints
+from games.parts.checkpoints import Checkpoint
 from games.parts.setup import Setup
 from games.runner.batches import Batches
 from games.runner.evaluation import Evaluation

@@ -11,9 +11,9 @@ from typing import Any
 import torch
 
 from callbacks import ProgressDisplay
-from callbacks.checkpoints import Checkpoint
 from compolab.errors import InputError, going_on_with, one_line_errors, print_notes
 from compolab.stacked.grouping import Candidate, Member, group_into_stacks
+from games.parts.checkpoints import Checkpoint
 from games.parts.definition import GameDefinition
 from games.runner import display, resuming
 from games.runner.dashboards import Dashboards

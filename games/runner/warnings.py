@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from callbacks.checkpoints import Checkpoint
 from compolab.datasets.splits import Split
 from games.options import SenderOptions
+from games.parts.checkpoints import Checkpoint
 from games.runner.evaluation import MIN_TEST_OBJECTS
 from games.runner.run import Run
 

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import nn
 
-from callbacks import checkpoints
-from callbacks.checkpoints import Checkpoint
 from compolab.engine import Callback
 from compolab.files.runs import RunFolder
 from compolab.stacked.grouping import Member
+from games.parts import checkpoints
+from games.parts.checkpoints import Checkpoint
 from games.parts.setup import Setup
 from games.runner.population.evaluation import PopulationEvaluation
 from games.runner.population.game import Population

@@ -1,9 +1,9 @@
 """Taking one pair out of a stored population."""
 
-from callbacks.checkpoints import Checkpoint
 from compolab.errors import InputError
 from games.graph import ROLES, partners
 from games.options import Options
+from games.parts.checkpoints import Checkpoint
 
 
 def choose_pair(options: Options, sender: int, receiver: int | None) -> tuple[int, int]:

@@ -31,9 +31,13 @@ class PlainStack(TorchFunctionMode):
         """`function` of one run's tensors, as a function of tensors (R, ...)."""
 
         def one_run(run: Tensor, weights: dict[str, Tensor], *args: Any) -> Any:
+            call, after = (function, *args), dict(weights)
             with self._seeing(run), self:
-                call = function, *args
-                return torch.func.functional_call(self._modules, weights, call, tie_weights=False)
+                result = torch.func.functional_call(self._modules, after, call, tie_weights=False)
+            for name, tensor in weights.items():
+                if after[name] is not tensor:  # A module has assigned to its buffer.
+                    tensor.copy_(after[name].detach())
+            return result
 
         def stacked(*args: Any, **kwargs: Any) -> Any:
             if self.run is not None:

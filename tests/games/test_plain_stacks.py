@@ -45,7 +45,18 @@ def causal(layer, x):
     return layer(x, mask, is_causal=True)
 
 
+class Averaging(nn.Linear):
+    def __init__(self):
+        super().__init__(8, 8)
+        self.register_buffer("mean", torch.zeros(8))
+
+    def forward(self, x):
+        self.mean = 0.9 * self.mean + 0.1 * x.mean((0, 1))
+        return super().forward(x - self.mean)
+
+
 LAYERS = {
+    "assigned buffer": lambda: Calls(Averaging()),
     "linear": lambda: Calls(nn.Sequential(nn.Linear(8, 70), nn.ELU(), nn.Linear(70, 3, False))),
     "other ELU": lambda: Calls(nn.Sequential(nn.Linear(8, 5), nn.ELU(0.5), nn.ELU(inplace=True))),
     "embedding": lambda: Calls(nn.Embedding(8, 4, padding_idx=0), lambda e, x: e(x.argmax(-1))),

@@ -148,7 +148,8 @@ def _draw(ax: Axes, grid: Grid) -> None:
         ax.imshow(_mosaic(grid), extent=(0, right, bottom, 0), interpolation="none")
     centres: dict[int | str, list] = defaultdict(list)
     for (row, column), message in grid.messages.items():
-        for position, symbol in enumerate([*message] or [EMPTY]):
+        symbols: Sequence[int | str] = message or (EMPTY,)
+        for position, symbol in enumerate(symbols):
             centres[symbol].append(tile * (column, row + 1) + (position + 0.75, -0.75))
     # Text artists would take seconds, so each symbol gets one path of squares and one of digits.
     paths, colours = [], []

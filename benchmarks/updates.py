@@ -131,6 +131,7 @@ def compare(title: str, first: Side, second: Side, cuda: bool = False) -> float:
 
 def flops_per_update(plain: Side) -> int:
     trainer, _ = build(replace(plain, updates=1))
+    trainer.train(1)  # The first batch may pretrain the vision.
     with FlopCounterMode(display=False) as counter:
         trainer.train(1)
     return counter.get_total_flops()

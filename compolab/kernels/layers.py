@@ -11,6 +11,7 @@ from torch.nn.functional import elu_, embedding_bag
 from compolab.kernels.library import call, needs_torch, serves, torch_gradients, try_fused
 
 MAX_WEIGHTS = 2**18  # Of one run's matrix. Larger products are better left to torch's BLAS.
+MIN_LONE_WEIGHTS = 2**15  # With fewer, a lone run's call of C costs about what it saves.
 
 
 def dense(x: Tensor, weight: Tensor, bias: Tensor, elu: bool = False) -> Tensor:
@@ -23,7 +24,7 @@ def dense(x: Tensor, weight: Tensor, bias: Tensor, elu: bool = False) -> Tensor:
 
 def dense_layers(x: Tensor, layers: Sequence[tuple[Tensor, Tensor, bool]]) -> Tensor:
     """`dense` for each of `layers` in turn. In C, a run passes them all while it is cached."""
-    if x.shape[0] > 1:  # For a lone run, a call of C from Python costs more than it saves.
+    if x.shape[0] > 1 or sum(weight.numel() for weight, _, _ in layers) >= MIN_LONE_WEIGHTS:
         weights, biases, elus = zip(*layers, strict=True)
         if _fit(x, weights, biases) and serves(x, *weights, *biases):
             return try_fused(FusedDense, _flat_torch_dense, elus, x, *weights, *biases)

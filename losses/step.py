@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -91,12 +91,13 @@ class Step:
     def __post_init__(self) -> None:
         self._output = self.outputs[self.sender][0]
         self._own_logits = getattr(self._output, "logits", None)  # Our games' senders give them.
-        self.has_logits = self._own_logits is not None or bool(
-            self.outputs[self.parts.logits_layer]
-        )
+        steps = self.outputs[self.parts.logits_layer]
+        self.has_logits = self._own_logits is not None or bool(steps)
         self.run_axes |= getattr(self._own_logits, "ndim", 0) == 4
         self._received = message_of(self._output)
         self._sent = next(iter(self.outputs[tap_of(self.sender)]), self._received)
+        # The messages must not refer to the step, or its tensors would outlive the update.
+        self._logits = partial(_logits, self._own_logits, steps, self._sent, self.run_axes)
         self.sent, self.received = self._messages(self._sent), self._messages(self._received)
 
     @property
@@ -111,9 +112,7 @@ class Step:
         """(B, L, V): the sender's scores for each symbol, before any noise."""
         if not self.has_logits:
             raise InputError("this loss needs the sender's logits: set the sender's `logits_layer`")
-        if (logits := self._own_logits) is None:
-            logits = join_steps(self.outputs[self.parts.logits_layer], self._sent)
-        return logits.unsqueeze(-2) if logits.dim() == self.run_axes + 2 else logits
+        return self._logits()
 
     @cached_property
     def answer(self) -> Tensor:
@@ -171,7 +170,14 @@ class Step:
         if message.dim() - message.is_floating_point() == self.run_axes + 1:  # A single symbol.
             message = message.unsqueeze(self.run_axes + 1)
         raw = without_last_step(message) if self.parts.appends else message
-        return Messages(raw, self.parts.eos is not None, self._probabilities)
+        logits, shift, is_known = self._logits, self.parts.shift, self.has_logits
 
-    def _probabilities(self) -> Tensor | None:
-        return shifted(self.logits.softmax(-1), self.parts.shift) if self.has_logits else None
+        def probabilities() -> Tensor | None:
+            return shifted(logits().softmax(-1), shift) if is_known else None
+
+        return Messages(raw, self.parts.eos is not None, probabilities)
+
+
+def _logits(whole: Tensor | None, steps: list[Tensor], sent: Tensor, run_axes: int) -> Tensor:
+    logits = join_steps(steps, sent) if whole is None else whole
+    return logits.unsqueeze(-2) if logits.dim() == run_axes + 2 else logits

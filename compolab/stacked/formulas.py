@@ -1,7 +1,8 @@
 """Torch functions that vmap can't batch, or only slowly, written out for one run.
 
 Each takes the `PlainStack`, and then the arguments of the function that it stands for. It may
-return `NotImplemented`, to leave a call to vmap after all.
+return `NotImplemented`, to leave a call to vmap after all. The torch functions that it calls get
+their own formulas only inside `with stack`, which makes every call slower.
 """
 
 import math
@@ -23,10 +24,12 @@ def _linear(stack: Any, x: Tensor, weight: Tensor, bias: Tensor | None = None) -
     """By way of `dense`, which is faster than the product and the sum that vmap makes of it."""
 
     def for_all(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        rows, matrix = (each.reshape(len(x), -1, x.shape[-1]) for each in (x, weight))
         bias = weight.new_zeros(weight.shape[:-1]) if bias is None else bias
-        y = dense(rows, matrix.mT, bias.view(len(x), 1, -1))
-        return y.view(*x.shape[:-1], *weight.shape[1:-1])
+        bias = bias.view(len(x), 1, -1)
+        if x.dim() == weight.dim() == 3:
+            return dense(x, weight.mT, bias)
+        rows, matrix = (each.reshape(len(x), -1, x.shape[-1]) for each in (x, weight))
+        return dense(rows, matrix.mT, bias).view(*x.shape[:-1], *weight.shape[1:-1])
 
     return stack.for_all_runs(for_all)(x, weight, bias)
 
@@ -62,22 +65,22 @@ def _dropout(
 
 
 def _gru(stack: Any, x: Tensor, state: State, w_x: Tensor, w_h: Tensor, *biases: Any) -> State:
-    sums = F.linear(x, w_x, biases[0]), F.linear(state[0], w_h, biases[1])
+    sums = _linear(stack, x, w_x, biases[0]), _linear(stack, state[0], w_h, biases[1])
     return (stack.for_all_runs(gru_step)(*sums, state[0]),)
 
 
-def _lstm(_stack: Any, x: Tensor, state: State, *weights: Any) -> State:
-    write, keep, new, show = _sums(x, state, *weights).chunk(4, -1)
+def _lstm(stack: Any, x: Tensor, state: State, *weights: Any) -> State:
+    write, keep, new, show = _sums(stack, x, state, *weights).chunk(4, -1)
     cell = keep.sigmoid() * state[1] + write.sigmoid() * new.tanh()
     return show.sigmoid() * cell.tanh(), cell
 
 
-def _elman(squash: Any, _stack: Any, x: Tensor, state: State, *weights: Any) -> State:
-    return (squash(_sums(x, state, *weights)),)
+def _elman(squash: Any, stack: Any, x: Tensor, state: State, *weights: Any) -> State:
+    return (squash(_sums(stack, x, state, *weights)),)
 
 
-def _sums(x: Tensor, state: State, w_x: Tensor, w_h: Tensor, b_x: Any, b_h: Any) -> Tensor:
-    return F.linear(x, w_x, b_x) + F.linear(state[0], w_h, b_h)
+def _sums(stack: Any, x: Tensor, state: State, w_x: Tensor, w_h: Tensor, *biases: Any) -> Tensor:
+    return _linear(stack, x, w_x, biases[0]) + _linear(stack, state[0], w_h, biases[1])
 
 
 def _cell(step: Any, stack: Any, x: Tensor, state: Any, *weights: Any) -> Any:
@@ -104,7 +107,8 @@ def _recurrent(
     first, n_weights = (first,) if torch.is_tensor(first) else first, 4 if has_biases else 2
     x, last = x.transpose(0, 1) if batch_first else x, list[State]()
     for layer in range(n_layers):
-        x, directions = F.dropout(x, dropout, training) if layer else x, []
+        with stack:
+            x, directions = F.dropout(x, dropout, training) if layer else x, []
         for order in (1, -1)[: 1 + bidirectional]:
             own = [*weights[len(last) * n_weights :][:n_weights], None, None][:4]
             states = [tuple(part[len(last)] for part in first)]
@@ -117,7 +121,7 @@ def _recurrent(
 
 
 def _attention(
-    _stack: Any,
+    stack: Any,
     query: Tensor,
     key: Tensor,
     value: Tensor,
@@ -134,20 +138,23 @@ def _attention(
     if is_causal:
         attn_mask = torch.ones(scores.shape[-2:], dtype=torch.bool, device=scores.device).tril()
     if attn_mask is None:
-        return F.dropout(scores.softmax(-1), dropout_p) @ value
-    is_bias = attn_mask.is_floating_point()
-    scores = scores + attn_mask if is_bias else scores.masked_fill(~attn_mask, -math.inf)
-    sees_nothing = scores.isneginf().all(-1, keepdim=True)  # As in torch, such a query gets zeros.
-    shares = scores.masked_fill(sees_nothing, 0).softmax(-1) * ~sees_nothing
-    return F.dropout(shares, dropout_p) @ value
+        shares = scores.softmax(-1)
+    else:
+        is_bias = attn_mask.is_floating_point()
+        scores = scores + attn_mask if is_bias else scores.masked_fill(~attn_mask, -math.inf)
+        sees_nothing = scores.isneginf().all(-1, keepdim=True)  # As in torch, it then gets zeros.
+        shares = scores.masked_fill(sees_nothing, 0).softmax(-1) * ~sees_nothing
+    with stack:
+        return F.dropout(shares, dropout_p) @ value
 
 
-def _multi_head(_stack: Any, *args: Any, **kwargs: Any) -> Any:
+def _multi_head(stack: Any, *args: Any, **kwargs: Any) -> Any:
     """Torch's own Python code, opened so that the functions that it calls get their formulas."""
     # If query, key and value are one object, torch takes a path whose backward pass is slow.
     apart = [each.contiguous().view_as(each) for each in args[:3]]
     function = F.multi_head_attention_forward
-    return torch.overrides.redispatch_function(function, (), (*apart, *args[3:]), kwargs)
+    with stack:
+        return torch.overrides.redispatch_function(function, (), (*apart, *args[3:]), kwargs)
 
 
 _tanh, _relu = partial(_elman, torch.tanh), partial(_elman, torch.relu)

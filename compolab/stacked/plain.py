@@ -73,8 +73,7 @@ class PlainStack(TorchFunctionMode):
         if self.run is None:
             return function(*args, **kwargs)
         if function in FORMULAS:
-            with self:
-                result = FORMULAS[function](self, *args, **kwargs)
+            result = FORMULAS[function](self, *args, **kwargs)
             if result is not NotImplemented:
                 return result
         try:
@@ -141,11 +140,12 @@ class _LeaveVmap(torch.autograd.Function):
 
     @staticmethod
     def vmap(info: Any, axes: Any, function: Any, *tensors: Tensor) -> Any:  # type: ignore[override]
-        stacked = (
-            x.expand(info.batch_size, *x.shape) if axis is None else x.movedim(axis, 0)
-            for x, axis in zip(tensors, axes[1:], strict=True)
-        )
-        return function(*stacked), 0
+        def runs_first(x: Tensor, axis: int | None) -> Tensor:
+            if axis is None:
+                return x.expand(info.batch_size, *x.shape)
+            return x.movedim(axis, 0) if axis else x
+
+        return function(*map(runs_first, tensors, axes[1:])), 0
 
 
 def _through(transform: Callable[..., Any], function: Callable[..., Any], *args: Any) -> Any:
@@ -154,7 +154,7 @@ def _through(transform: Callable[..., Any], function: Callable[..., Any], *args:
 
     def of_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
         results.append(function(*_with_tensors(args, tensors)))
-        return *tensors_in(results[0]), tensors[0]  # A transform needs at least one result.
+        return tuple(tensors_in(results[0])) or tensors[:1]  # A transform needs a result.
 
     tensors = transform(of_tensors)(*tensors_in(args))
     return _with_tensors(results[0], tensors)

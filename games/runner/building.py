@@ -87,6 +87,9 @@ class Builder:
 
         if not all(isinstance(getattr(game, x, None), nn.Module) for x in ("sender", "receiver")):
             raise InputError(f"{self.spec.name} must build a game with a sender and a receiver")
+        tensors = (*game.named_parameters(), *game.named_buffers())
+        if lazy := [name for name, values in tensors if nn.parameter.is_lazy(values)]:
+            raise InputError(f"{lazy[0]} is in a lazy module: use one that takes its input's size")
         if isinstance(options, SenderOptions):
             if not isinstance(game, Game):
                 raise InputError(

@@ -295,6 +295,13 @@ def test_a_game_that_cannot_be_stacked_says_so_and_trains_all_the_same(tmp_path,
     assert capsys.readouterr().err.count("a seed at a time, because its Branching") == 1
 
 
+def test_a_lazy_module_is_refused_in_one_line(tmp_path, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        train(replace(SPEC, **ending_in(lambda options: nn.LazyLinear(8))), tmp_path, MEMBERS[:1])
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "receiver.2.weight is in a lazy module" in line
+
+
 def test_a_loss_that_is_nan_for_some_test_objects_fails_the_run(tmp_path):
     class Spoilt(PlainGame):
         def objective(self, task_loss, message):

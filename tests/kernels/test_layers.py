@@ -99,6 +99,7 @@ def test_dense_at_every_edge_of_a_tile(fused, elu):
     for sizes in itertools.product([1, 11, 64, 263], [1, 10, 33, 300], [1, 7, 16, 21, 40, 64, 121]):
         check(lambda *args: dense(*args, elu), oracle, dense_inputs(2, *sizes), fused)
     check(lambda *args: dense(*args, elu), oracle, dense_inputs(1, 11, 10, 7), fused=False)
+    check(lambda *args: dense(*args, elu), oracle, dense_inputs(1, 11, 1568, 64), fused)
 
 
 def test_dense_layers_in_one_call(fused):

@@ -15,7 +15,7 @@ from updates import COMPARISONS, SYMBOLIC, build
 TURNS = 9
 WORK = COMPARISONS | {"lone": ("Symbolic input, one run", SYMBOLIC, 0)}
 USED_BY = {  # A module of compolab.kernels, and updates that use it.
-    "layers": ("symbolic", "my_game"),
+    "layers": ("symbolic", "my_game", "images"),
     "recurrent": ("reconstruction", "gru"),
     "softmax": ("symbolic",),
     "correlation": ("reconstruction",),

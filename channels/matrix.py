@@ -9,6 +9,7 @@ from torch.nn.functional import threshold
 from channels.base import Channel, Draws, Noise
 from channels.eos import without_eos_errors
 from compolab.errors import InputError
+from compolab.kernels.layers import dense
 from compolab.stacked.symbols import softmax
 
 MAX_TABLE = 128  # Up to this vocabulary, a product with E costs less than its closed form.
@@ -61,7 +62,8 @@ class MatrixNoise(Channel):
             received = sent.lerp(_spread(sent, protect_eos), self.level(sent).to(sent))
         else:
             matrices = self._matrices(protect_eos).to(sent)
-            received = sent.reshape(len(matrices), -1, self.vocab_size).bmm(matrices).view_as(sent)
+            rows = sent.reshape(len(matrices), -1, self.vocab_size)
+            received = dense(rows, matrices, torch.zeros_like(matrices[:, :1])).view_as(sent)
         tiny = torch.finfo(sent.dtype).tiny
         return threshold(received.to(sent), tiny, tiny).log()
 

@@ -63,7 +63,8 @@ class MatrixNoise(Channel):
         else:
             matrices = self._matrices(protect_eos).to(sent)
             rows = sent.reshape(len(matrices), -1, self.vocab_size)
-            received = dense(rows, matrices, torch.zeros_like(matrices[:, :1])).view_as(sent)
+            no_bias = rows.new_zeros(len(matrices), 1, self.vocab_size)
+            received = dense(rows, matrices, no_bias).view_as(sent)
         tiny = torch.finfo(sent.dtype).tiny
         return threshold(received.to(sent), tiny, tiny).log()
 

@@ -58,17 +58,18 @@ _OPTIONS = {
 
 
 def label(name: str, renamed: Mapping[str, str], capital: bool = True) -> str:
-    """
-    >>> label("zero_shot_acc", {}), label("sender_cell", {}), label("train_acc", {"acc": "hits"})
-    ('Zero-shot accuracy', 'Sender cell', 'Training hits')
+    """A user's label for `acc`, such as "Test accuracy", may be untrue of `train_acc`.
+
+    >>> [label(x, {"acc": "Test accuracy"}) for x in ("acc", "train_acc", "sender_cell")]
+    ['Test accuracy', 'Training accuracy', 'Sender cell']
     """
     if name in renamed:
         return renamed[name]
     prefix, rest = _split(name)
-    if prefix:
-        text = _PREFIXES[prefix] + label(rest, renamed, capital=False)
+    if rest in _METRICS:
+        text = _PREFIXES.get(prefix, "") + _METRICS[rest][0]
     else:
-        text = _METRICS[name][0] if name in _METRICS else _OPTIONS.get(name, name.replace("_", " "))
+        text = _OPTIONS.get(name, name.replace("_", " "))
     return text[0].upper() + text[1:] if capital and text[:1].isascii() and text else text
 
 

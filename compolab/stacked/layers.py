@@ -43,6 +43,17 @@ class Dense(nn.Module):
         return dense(x, self.weight, self.bias, self.elu)
 
 
+class DenseBeforeNorm(Dense):
+    """A `Dense` whose bias gets a gradient of exactly 0, since a batch norm takes it off again.
+
+    Otherwise that gradient is only rounding, which Adam turns into full steps. A run's test scores
+    would then depend on the CPU, and on whether it is in a stack. Weight decay still acts.
+    """
+
+    def forward(self, x: Tensor) -> Tensor:
+        return dense(x, self.weight, self.bias.detach().add(self.bias, alpha=0))
+
+
 class DenseLayers(nn.Sequential):
     """`Dense` layers, which in training pass as one call, so that hooks on them don't run."""
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from compolab.stacked.layers import AttributeLogits, BatchNorm, Dense, Dropout, LSTMCell
+from compolab.stacked.layers import AttributeLogits, BatchNorm, DenseBeforeNorm, Dropout, LSTMCell
 from games.parts.senders import RecurrentSender
 from games.parts.setup import Setup
 from games.reconstruction.options import ReconstructionOptions
@@ -16,7 +16,9 @@ def make_sender(options: ReconstructionOptions, setup: Setup) -> RecurrentSender
     rngs, size = setup.rngs("sender"), options.hidden_size
     return RecurrentSender(
         rngs,
-        nn.Sequential(Dense(rngs, setup.input_shape[0], size), BatchNorm(len(rngs), size)),
+        nn.Sequential(
+            DenseBeforeNorm(rngs, setup.input_shape[0], size), BatchNorm(len(rngs), size)
+        ),
         setup.estimator(),
         vocab_size=options.vocab_size,
         max_len=options.max_len,

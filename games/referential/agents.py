@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from compolab.stacked.layers import BatchNorm, Dense, LSTMCell
+from compolab.stacked.layers import BatchNorm, Dense, DenseBeforeNorm, LSTMCell
 from games.parts.senders import RecurrentSender, Sender
 from games.parts.setup import Setup
 from games.parts.vision import WIDTH, FrozenVision, encoder, standardizer
@@ -30,7 +30,7 @@ def make_sender(options: ReferentialOptions, setup: Setup) -> Sender:
     rngs, size = setup.rngs("sender"), options.hidden_size
     features, n_features = perception(options, setup, "sender")
     hidden_layer = nn.Sequential(
-        features, Dense(rngs, n_features, size), BatchNorm(len(rngs), size)
+        features, DenseBeforeNorm(rngs, n_features, size), BatchNorm(len(rngs), size)
     )
     if options.agents == "feedforward":
         shape = options.max_len, options.vocab_size

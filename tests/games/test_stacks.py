@@ -58,6 +58,17 @@ def test_the_first_50_updates_are_the_same_alone_and_in_a_stack(lab, setting, fl
             torch.testing.assert_close(values[0], together[name][slot], atol=2e-5, rtol=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("setting", "flags"), [("linear", "--weight_decay 0"), ("referential", "")]
+)
+def test_adam_makes_no_steps_of_rounding_before_a_batch_norm(lab, setting, flags):
+    stack = lab.stack(setting, f"{flags} --optimizer adam --validation_freq 0", MEMBERS)
+    layer = stack.game.sender.hidden_layer[-2]
+    weight, bias = layer.weight.clone(), layer.bias.clone()
+    stack.trainer().train(1)
+    assert torch.equal(layer.bias, bias) and not torch.equal(layer.weight, weight)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("setting", ["symbolic", "linear"])
 def test_under_adam_a_stack_logs_what_each_run_logs_alone(lab, setting):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -97,7 +97,7 @@ class Step:
         self._received = message_of(self._output)
         self._sent = next(iter(self.outputs[tap_of(self.sender)]), self._received)
         # The messages must not refer to the step, or its tensors would outlive the update.
-        self._logits = partial(_logits, self._own_logits, steps, self._sent, self.run_axes)
+        self._logits = cache(partial(_logits, self._own_logits, steps, self._sent, self.run_axes))
         self.sent, self.received = self._messages(self._sent), self._messages(self._received)
 
     @property
@@ -107,7 +107,7 @@ class Step:
             raise InputError("this sender has no hidden state: set its `hidden_layer`")
         return states[0]
 
-    @cached_property
+    @property
     def logits(self) -> Tensor:
         """(B, L, V): the sender's scores for each symbol, before any noise."""
         if not self.has_logits:

@@ -64,23 +64,25 @@ def _dropout(
     return x.mul_(mask) if inplace else x * mask
 
 
-def _gru(stack: Any, x: Tensor, state: State, w_x: Tensor, w_h: Tensor, *biases: Any) -> State:
-    sums = _linear(stack, x, w_x, biases[0]), _linear(stack, state[0], w_h, biases[1])
-    return (stack.for_all_runs(gru_step)(*sums, state[0]),)
+def _gru(stack: Any, x: Tensor, state: State, *weights: Any) -> State:
+    return (stack.for_all_runs(gru_step)(*_sums(stack, x, state, *weights), state[0]),)
 
 
 def _lstm(stack: Any, x: Tensor, state: State, *weights: Any) -> State:
-    write, keep, new, show = _sums(stack, x, state, *weights).chunk(4, -1)
+    write, keep, new, show = torch.add(*_sums(stack, x, state, *weights)).chunk(4, -1)
     cell = keep.sigmoid() * state[1] + write.sigmoid() * new.tanh()
     return show.sigmoid() * cell.tanh(), cell
 
 
 def _elman(squash: Any, stack: Any, x: Tensor, state: State, *weights: Any) -> State:
-    return (squash(_sums(stack, x, state, *weights)),)
+    return (squash(torch.add(*_sums(stack, x, state, *weights))),)
 
 
-def _sums(stack: Any, x: Tensor, state: State, w_x: Tensor, w_h: Tensor, *biases: Any) -> Tensor:
-    return _linear(stack, x, w_x, biases[0]) + _linear(stack, state[0], w_h, biases[1])
+def _sums(
+    stack: Any, x: Tensor, state: State, w_x: Tensor, w_h: Tensor, b_x: Any, b_h: Any
+) -> tuple[Tensor, Tensor]:
+    """What the gates get from the input, and what they get from the state."""
+    return _linear(stack, x, w_x, b_x), _linear(stack, state[0], w_h, b_h)
 
 
 def _cell(step: Any, stack: Any, x: Tensor, state: Any, *weights: Any) -> Any:
@@ -107,8 +109,10 @@ def _recurrent(
     first, n_weights = (first,) if torch.is_tensor(first) else first, 4 if has_biases else 2
     x, last = x.transpose(0, 1) if batch_first else x, list[State]()
     for layer in range(n_layers):
-        with stack:
-            x, directions = F.dropout(x, dropout, training) if layer else x, []
+        if layer:
+            with stack:
+                x = F.dropout(x, dropout, training)
+        directions = []
         for order in (1, -1)[: 1 + bidirectional]:
             own = [*weights[len(last) * n_weights :][:n_weights], None, None][:4]
             states = [tuple(part[len(last)] for part in first)]

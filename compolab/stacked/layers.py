@@ -50,6 +50,9 @@ class DenseBeforeNorm(Dense):
     would then depend on the CPU, and on whether it is in a stack. Weight decay still acts.
     """
 
+    def __init__(self, rngs: Rngs, n_in: int, n_out: int) -> None:
+        super().__init__(rngs, n_in, n_out)  # No `elu`, through which the bias would matter.
+
     def forward(self, x: Tensor) -> Tensor:
         return dense(x, self.weight, self.bias.detach().add(self.bias, alpha=0))
 

@@ -145,7 +145,7 @@ class _LeaveVmap(torch.autograd.Function):
                 return x.expand(info.batch_size, *x.shape)
             return x.movedim(axis, 0) if axis else x
 
-        return function(*map(runs_first, tensors, axes[1:])), 0
+        return function(*(runs_first(*each) for each in zip(tensors, axes[1:], strict=True))), 0
 
 
 def _through(transform: Callable[..., Any], function: Callable[..., Any], *args: Any) -> Any:

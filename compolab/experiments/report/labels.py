@@ -60,8 +60,10 @@ _OPTIONS = {
 def label(name: str, renamed: Mapping[str, str], capital: bool = True) -> str:
     """A user's label for `acc`, such as "Test accuracy", may be untrue of `train_acc`.
 
-    >>> [label(x, {"acc": "Test accuracy"}) for x in ("acc", "train_acc", "sender_cell")]
-    ['Test accuracy', 'Training accuracy', 'Sender cell']
+    >>> label("zero_shot_acc", {}), label("sender_cell", {})
+    ('Zero-shot accuracy', 'Sender cell')
+    >>> [label(x, {"acc": "Test accuracy"}) for x in ("acc", "train_acc")]
+    ['Test accuracy', 'Training accuracy']
     """
     if name in renamed:
         return renamed[name]

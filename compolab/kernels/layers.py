@@ -8,7 +8,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import elu_, embedding_bag
 
-from compolab.kernels.library import call, needs_torch, serves, torch_gradients, try_fused
+from compolab.kernels.library import (
+    call,
+    has_avx512,
+    needs_torch,
+    serves,
+    torch_gradients,
+    try_fused,
+)
 
 MAX_WEIGHTS = 2**18  # Of one run's matrix. Larger products are better left to torch's BLAS.
 MIN_LONE_WEIGHTS = 2**15  # With fewer, a lone run's call of C costs about what it saves.
@@ -24,11 +31,16 @@ def dense(x: Tensor, weight: Tensor, bias: Tensor, elu: bool = False) -> Tensor:
 
 def dense_layers(x: Tensor, layers: Sequence[tuple[Tensor, Tensor, bool]]) -> Tensor:
     """`dense` for each of `layers` in turn. In C, a run passes them all while it is cached."""
-    if x.shape[0] > 1 or sum(weight.numel() for weight, _, _ in layers) >= MIN_LONE_WEIGHTS:
+    if x.shape[0] > 1 or _pays_for_one_run(layers):
         weights, biases, elus = zip(*layers, strict=True)
         if _fit(x, weights, biases) and serves(x, *weights, *biases):
             return try_fused(FusedDense, _flat_torch_dense, elus, x, *weights, *biases)
     return torch_dense(x, layers)
+
+
+def _pays_for_one_run(layers: Sequence[tuple[Tensor, Tensor, bool]]) -> bool:
+    """Without AVX-512, torch's BLAS is as fast on a single product, and costs less to call."""
+    return has_avx512() and sum(weight.numel() for weight, _, _ in layers) >= MIN_LONE_WEIGHTS
 
 
 def torch_dense(x: Tensor, layers: Iterable[tuple[Tensor, Tensor, bool]]) -> Tensor:

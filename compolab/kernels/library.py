@@ -54,6 +54,10 @@ def variants() -> dict[str, ctypes.CDLL]:
     return {name: _load(spec.origin) for name, spec in specs.items() if spec and spec.origin}
 
 
+def has_avx512() -> bool:
+    return "avx512" in variants()
+
+
 def _load(path: str) -> ctypes.CDLL:
     library = ctypes.CDLL(path)
     library.workspace_bytes.restype = library.tape_bytes.restype = ctypes.c_size_t

@@ -98,8 +98,17 @@ def test_dense_at_every_edge_of_a_tile(fused, elu):
 
     for sizes in itertools.product([1, 11, 64, 263], [1, 10, 33, 300], [1, 7, 16, 21, 40, 64, 121]):
         check(lambda *args: dense(*args, elu), oracle, dense_inputs(2, *sizes), fused)
-    check(lambda *args: dense(*args, elu), oracle, dense_inputs(1, 11, 10, 7), fused=False)
-    check(lambda *args: dense(*args, elu), oracle, dense_inputs(1, 11, 1568, 64), fused)
+
+
+@pytest.mark.parametrize(
+    ("build", "n_in", "in_c"),
+    [("avx512", 1568, True), ("avx512", 10, False), ("avx2", 1568, False)],
+)
+def test_a_lone_run_takes_c_only_for_large_layers_with_avx512(use_builds, build, n_in, in_c):
+    if (fastest := library.layer_library()) is None:
+        pytest.skip("the kernels aren't built")
+    use_builds({build: fastest})  # The choice goes by the name, so any CPU can test it.
+    check(dense, lambda x, weight, bias: x @ weight + bias, dense_inputs(1, 11, n_in, 64), in_c)
 
 
 def test_dense_layers_in_one_call(fused):

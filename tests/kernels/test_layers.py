@@ -98,6 +98,9 @@ def test_dense_at_every_edge_of_a_tile(fused, elu):
 
     for sizes in itertools.product([1, 11, 64, 263], [1, 10, 33, 300], [1, 7, 16, 21, 40, 64, 121]):
         check(lambda *args: dense(*args, elu), oracle, dense_inputs(2, *sizes), fused)
+    check(lambda *args: dense(*args, elu), oracle, dense_inputs(1, 11, 10, 7), fused=False)
+    large = dense_inputs(1, 11, 1568, 64)
+    check(lambda *args: dense(*args, elu), oracle, large, fused=library.has_avx512())
 
 
 @pytest.mark.parametrize(
